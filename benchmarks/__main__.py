@@ -1,0 +1,40 @@
+"""python -m benchmarks [NAME...] [--json FILE]"""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.training import train_cross_memory
+from vqa_pipeline.console import exit_on_error
+from vqa_pipeline.files import write_json
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (train_cross_memory,)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", description="Time ours and a baseline."
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows here")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto")
+    arguments = parser.parse_args()
+    if unknown := sorted(set(arguments.names) - set(BENCHMARKS)):
+        parser.error(f"no benchmark is named {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    rows = []
+    for name in arguments.names or BENCHMARKS:
+        rows.append(row := BENCHMARKS[name](arguments.rounds, arguments.precision))
+        ours = "{:.3g} ({:.3g} to {:.3g})".format(row.ours, *row.ours_range)
+        baseline = "{:.3g} ({:.3g} to {:.3g})".format(row.baseline, *row.baseline_range)
+        print(
+            f"{name}: ours {ours}, baseline {baseline} {row.unit}: {row.ratio:.1f}x on {row.hardware}"
+        )
+    if arguments.json:
+        write_json(arguments.json, rows)
+
+
+if __name__ == "__main__":
+    exit_on_error(main)

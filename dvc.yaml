@@ -1,0 +1,270 @@
+# Each stage lists the source files that it imports, so an edit re-runs only what it can affect.
+# tests/test_architecture.py keeps those lists true. Users' files are never dependencies: the two
+# stages that always run stamp them by content.
+stages:
+  sources:
+    cmd: python -m stages.sources
+    always_changed: true
+    outs:
+      - data/sources
+
+  prepare:
+    cmd: python -m stages.prepare
+    params:
+      - dataset
+      - detector.boxes
+    deps:
+      - data/sources/questions.json
+      - data/sources/boxes.json
+      - data/sources/feature_source.json
+      - stages/prepare.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/datasets/coco_boxes.py
+      - vqa_pipeline/datasets/reading.py
+      - vqa_pipeline/datasets/scene_files.py
+      - vqa_pipeline/datasets/scene_questions.py
+      - vqa_pipeline/datasets/scenes.py
+      - vqa_pipeline/datasets/schema.py
+      - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/datasets/vqa_json.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/vision/detector/settings.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/tables
+      - data/scenes
+
+  build_vocab:
+    cmd: python -m stages.build_vocab
+    params:
+      - vocab
+    deps:
+      - data/sources/vectors.json
+      - data/tables/questions.parquet
+      - stages/build_vocab.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/text/settings.py
+      - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/text/vectors.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/vocab
+
+  encode_questions:
+    cmd: python -m stages.encode_questions
+    params:
+      - questions
+    deps:
+      - data/tables/questions.parquet
+      - data/vocab/words.parquet
+      - stages/encode_questions.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/text/settings.py
+      - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/encoded_questions.parquet
+
+  build_answers:
+    cmd: python -m stages.build_answers
+    params:
+      - answers
+    deps:
+      - data/tables/answers.parquet
+      - stages/build_answers.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/text/answers.py
+      - vqa_pipeline/text/normalise.py
+      - vqa_pipeline/text/settings.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/answers
+
+  images:
+    cmd: python -m stages.images
+    always_changed: true
+    deps:
+      - data/tables/pictures.parquet
+      - data/tables/boxes.parquet
+    outs:
+      - data/images
+
+  detector:
+    cmd: python -m stages.detector
+    params:
+      - detector.source
+      - detector.network
+      - detector.training
+    deps:
+      - data/images/boxed.parquet
+      - stages/detector.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/datasets/picture_files.py
+      - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/features/settings.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hardware.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/vision/detector/network.py
+      - vqa_pipeline/vision/detector/settings.py
+      - vqa_pipeline/vision/detector/start.py
+      - vqa_pipeline/vision/detector/training.py
+      - vqa_pipeline/vision/imagenet.py
+      - vqa_pipeline/vision/pictures.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/detector
+
+  extract_features:
+    cmd: python -m stages.extract_features
+    params:
+      - features
+    deps:
+      - data/sources/feature_source.json
+      - data/images/pictures.parquet
+      - data/detector
+      - stages/extract_features.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/datasets/picture_files.py
+      - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/features/layout.py
+      - vqa_pipeline/features/record.py
+      - vqa_pipeline/features/settings.py
+      - vqa_pipeline/features/writer.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hardware.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/vision/detector/network.py
+      - vqa_pipeline/vision/detector/regions.py
+      - vqa_pipeline/vision/extraction.py
+      - vqa_pipeline/vision/grid.py
+      - vqa_pipeline/vision/imagenet.py
+      - vqa_pipeline/vision/pictures.py
+      - vqa_pipeline/vision/selection.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/features
+
+  train:
+    cmd: python -m stages.train
+    params:
+      - model
+      - train
+    deps:
+      - data/features
+      - data/vocab
+      - data/encoded_questions.parquet
+      - data/answers
+      - data/tables/answers.parquet
+      - stages/train.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/evaluation/accuracy.py
+      - vqa_pipeline/evaluation/answering.py
+      - vqa_pipeline/features/layout.py
+      - vqa_pipeline/features/reader.py
+      - vqa_pipeline/features/record.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hardware.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/models/cross_memory.py
+      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/settings.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/text/answers.py
+      - vqa_pipeline/text/normalise.py
+      - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/training/batches.py
+      - vqa_pipeline/training/loop.py
+      - vqa_pipeline/training/saved_model.py
+      - vqa_pipeline/training/seen.py
+      - vqa_pipeline/training/settings.py
+      - vqa_pipeline/training/step.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/model
+    plots:
+      - metrics/training.csv:
+          cache: false
+          x: epoch
+          y: val_accuracy
+          title: Validation accuracy
+
+  evaluate:
+    cmd: python -m stages.evaluate
+    params:
+      - evaluate
+    deps:
+      - data/model
+      - data/features
+      - data/tables/questions.parquet
+      - data/tables/answers.parquet
+      - stages/evaluate.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/evaluation/accuracy.py
+      - vqa_pipeline/evaluation/answering.py
+      - vqa_pipeline/evaluation/printing.py
+      - vqa_pipeline/evaluation/scores.py
+      - vqa_pipeline/evaluation/settings.py
+      - vqa_pipeline/features/layout.py
+      - vqa_pipeline/features/reader.py
+      - vqa_pipeline/features/record.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hardware.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/models/cross_memory.py
+      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/settings.py
+      - vqa_pipeline/params.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/text/normalise.py
+      - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/training/batches.py
+      - vqa_pipeline/training/saved_model.py
+      - vqa_pipeline/training/seen.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/results
+    metrics:
+      - metrics/accuracy.json:
+          cache: false
+    plots:
+      - metrics/question_types.csv:
+          cache: false
+          template: bar_horizontal
+          x: accuracy
+          y: question_type
+          title: Accuracy by question type
+
+plots:
+  - Training loss:
+      x: epoch
+      y:
+        metrics/training.csv: loss

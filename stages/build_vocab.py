@@ -1,0 +1,40 @@
+"""List the questions' words and give each a vector."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import safetensors.numpy
+
+from vqa_pipeline.console import exit_on_error, progress
+from vqa_pipeline.files import replacing_folder
+from vqa_pipeline.inputs import check_stamp
+from vqa_pipeline.tables import in_splits, read_table, write_table
+from vqa_pipeline.text.settings import VocabSettings
+from vqa_pipeline.text.tokens import list_words, tokenise
+from vqa_pipeline.text.vectors import coverage, read_glove, train_word2vec, vector_table
+
+
+def main() -> None:
+    settings = VocabSettings.read()
+    table = in_splits(
+        read_table(Path("data/tables/questions.parquet")), settings.splits, "vocab.splits"
+    )
+    questions = progress(table["question"].to_pylist(), "Tokenising", "questions")
+    sentences = [tokenise(question) for question in questions]
+    words = list_words(sentences, settings.min_count)
+
+    if files := settings.vector_files():
+        vectors = read_glove(files[0], words, settings.width)
+        check_stamp("vectors", files)
+    else:
+        vectors = train_word2vec(sentences, settings.width)
+
+    with replacing_folder(Path("data/vocab")) as out:
+        write_table(out / "words.parquet", pa.table({"word": words}))
+        weights = safetensors.numpy.save({"vectors": vector_table(words, vectors)})
+        (out / "vectors.safetensors").write_bytes(weights)
+    print(coverage(sentences, words, vectors))
+
+
+if __name__ == "__main__":
+    exit_on_error(main)

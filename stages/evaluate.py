@@ -1,0 +1,44 @@
+"""Score the model, and write the result files."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from vqa_pipeline.console import exit_on_error
+from vqa_pipeline.evaluation.printing import format_scores
+from vqa_pipeline.evaluation.scores import evaluate
+from vqa_pipeline.evaluation.settings import EvaluateSettings
+from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.files import replacing, replacing_folder, write_json
+from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.tables import read_side_by_side
+from vqa_pipeline.training.saved_model import SavedModel
+
+TABLES, RESULTS = Path("data/tables"), Path("data/results")
+
+
+def main() -> None:
+    settings = EvaluateSettings.read()
+    model = SavedModel.load(Path("data/model"))
+    settings.require_held_out(model.card.train["splits"])
+    table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
+    hardware = choose_hardware(settings.precision)
+    print(f"Evaluating on {hardware}")
+    evaluation = evaluate(model, table, FeatureStore("data/features"), settings, hardware)
+
+    with replacing_folder(RESULTS) as out:
+        for split, results in evaluation.results.items():
+            write_json(out / f"{split}.json", results, indent=-1)
+    write_json(Path("metrics/accuracy.json"), evaluation.summary)
+    with replacing(Path("metrics/question_types.csv")) as partial:
+        rows = list(evaluation.by_question_type.items())
+        pd.DataFrame(rows, columns=["question_type", "accuracy"]).to_csv(partial, index=False)
+
+    if evaluation.summary:
+        print(format_scores(evaluation.summary))
+    if "test" in evaluation.results:
+        print(f"The test split's answers are in {RESULTS / 'test.json'}")
+
+
+if __name__ == "__main__":
+    exit_on_error(main)

@@ -1,0 +1,33 @@
+"""Find each picture's file and give it a key made of its content. Always runs."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from vqa_pipeline.console import exit_on_error
+from vqa_pipeline.datasets.picture_files import PictureFolder
+from vqa_pipeline.datasets.picture_list import locate_pictures
+from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.files import replacing_folder
+from vqa_pipeline.tables import read_table, write_table
+from vqa_pipeline.vision.detector.settings import DetectorSettings
+
+TABLES = Path("data/tables")
+
+
+def main() -> None:
+    dataset = DatasetSettings.read()
+    pictures = locate_pictures(TABLES, dataset)
+
+    boxed, keys = read_table(TABLES / "boxes.parquet"), []
+    if len(boxed):
+        folder = PictureFolder(DetectorSettings.read().box_input("images", dataset))
+        keys = folder.keys(boxed["file"].to_pylist())
+
+    with replacing_folder(Path("data/images")) as out:
+        write_table(out / "pictures.parquet", pictures)
+        write_table(out / "boxed.parquet", boxed.append_column("key", pa.array(keys, pa.string())))
+
+
+if __name__ == "__main__":
+    exit_on_error(main)

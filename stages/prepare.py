@@ -1,0 +1,37 @@
+"""Turn the data set, and the detector's boxes, into Parquet tables."""
+
+from pathlib import Path
+
+from vqa_pipeline.console import exit_on_error
+from vqa_pipeline.datasets.coco_boxes import read_boxes
+from vqa_pipeline.datasets.reading import read_dataset
+from vqa_pipeline.datasets.scene_files import write_scenes
+from vqa_pipeline.datasets.schema import BOXES
+from vqa_pipeline.datasets.settings import SCENES, DatasetSettings
+from vqa_pipeline.files import read_json, replacing_folder
+from vqa_pipeline.inputs import STAMPS, check_stamp
+from vqa_pipeline.tables import write_table
+from vqa_pipeline.vision.detector.settings import DetectorSettings
+
+
+def main() -> None:
+    dataset, detector = DatasetSettings.read(), DetectorSettings.read()
+    if dataset.format == "scenes":
+        with replacing_folder(SCENES) as folder:
+            write_scenes(folder, dataset.scenes)
+
+    tables = read_dataset(dataset) | {"boxes": BOXES.empty_table()}
+    check_stamp("questions", dataset.question_files())
+    if read_json(STAMPS / "feature_source.json", str) == "regions":
+        tables["boxes"] = read_boxes(detector.box_input("annotations", dataset))
+        check_stamp("boxes", detector.box_files(dataset))
+
+    with replacing_folder(Path("data/tables")) as folder:
+        for name, table in tables.items():
+            write_table(folder / f"{name}.parquet", table)
+    SCENES.mkdir(exist_ok=True)  # DVC wants every output, even an empty one
+    print(f"{len(tables['questions']):,} questions about {len(tables['pictures']):,} pictures")
+
+
+if __name__ == "__main__":
+    exit_on_error(main)

@@ -1,0 +1,96 @@
+"""The `vqa` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import json
+import shutil
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vqa_pipeline.console import InputError, exit_on_error
+
+app = typer.Typer(
+    help="Tools around the pipeline. The pipeline itself runs with `dvc repro`.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Rule(StrEnum):
+    current = "2021"
+    older = "2016"
+
+
+@app.command()
+def preset(
+    name: Annotated[str, typer.Argument(help="A file in presets/, without .yaml.")],
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter too."),
+    ] = None,
+) -> None:
+    """Replace params.yaml with a preset, and show what changes."""
+    from vqa_pipeline.params import PARAMS, read_yaml
+    from vqa_pipeline.presets import compose, leaves, write_params
+
+    params = compose(name, assignments or ())
+    before = {}
+    with suppress(FileNotFoundError):
+        before = dict(leaves(read_yaml(PARAMS)))
+    write_params(PARAMS, params)
+    changed = {key: value for key, value in leaves(params) if before.get(key, ...) != value}
+    for key, value in changed.items():
+        print(f"{key}: {json.dumps(before.get(key), default=str)} -> {json.dumps(value)}")
+    print(f"{PARAMS} is now the {name} preset; {len(changed)} parameters changed.")
+
+
+@app.command()
+def score(
+    annotations: Annotated[Path, typer.Argument(help="An official annotation file.")],
+    results: Annotated[Path, typer.Argument(help="A list of question_id and answer.")],
+    rule: Annotated[Rule, typer.Option(help="The year of the official rule.")] = Rule.current,
+    as_json: AsJson = False,
+) -> None:
+    """Score a result file with the official VQA accuracy."""
+    from vqa_pipeline.datasets.vqa_json import read_results
+    from vqa_pipeline.evaluation.accuracy import Scorer
+    from vqa_pipeline.evaluation.printing import format_scores
+    from vqa_pipeline.inputs import Input
+
+    table, predictions = read_results(
+        Input("ANNOTATIONS", str(annotations)), Input("RESULTS", str(results))
+    )
+    scorer = Scorer(table, int(rule))
+    accuracies = scorer.each(predictions)
+    summary = scorer.summarise(accuracies, table["split"][0].as_py())
+    summary["by_question_type"] = scorer.by("question_type", accuracies)
+    print(json.dumps(summary, indent=2) if as_json else format_scores(summary))
+
+
+@app.command()
+def clean(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
+    """Delete the extracted features, to free disk space or to extract afresh."""
+    from vqa_pipeline.workspace import kept_work
+
+    if not Path("dvc.yaml").exists():
+        raise InputError("there is no dvc.yaml here; run this in the workspace")
+    folders = [folder for folder in (kept_work(), Path("data/features")) if folder.exists()]
+    for folder in folders:
+        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        print(f"{folder}  {size / 1e6:,.0f} MB")
+    if not folders:
+        print("There is nothing to delete.")
+    elif yes or typer.confirm("Delete these?", abort=True):
+        for folder in folders:
+            shutil.rmtree(folder)
+        print("Deleted. DVC's cache may still hold these features; see docs/workflows.md.")
+
+
+def main() -> None:
+    exit_on_error(app)

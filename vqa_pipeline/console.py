@@ -1,0 +1,31 @@
+"""What a stage or command shows its user: progress bars, and errors in one line."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+class InputError(Exception):
+    """A fault that the user can put right. Its message names the cause."""
+
+
+def exit_on_error(main: Callable[[], object]) -> None:
+    try:
+        main()
+    except (InputError, OSError) as error:
+        sys.exit("error: " + " ".join(line.strip() for line in str(error).splitlines()))
+
+
+def progress(items: Iterable[T], title: str, unit: str, total: int | None = None) -> "tqdm[T]":
+    # A batch job's log keeps every redraw, so it gets few.
+    seconds = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(items, title, total, unit=f" {unit}", mininterval=seconds, maxinterval=seconds)
+
+
+def some_of(names: Sequence[object], shown: int = 5) -> str:
+    listed = ", ".join(str(name) for name in names[:shown])
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"

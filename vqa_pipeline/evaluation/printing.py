@@ -1,0 +1,18 @@
+"""Scores as a person reads them."""
+
+from typing import Any
+
+
+def format_scores(summary: dict[str, Any]) -> str:
+    rows = {"overall": summary["overall"]}
+    rows |= {f"  {name}": score for name, score in summary["by_answer_type"].items()}
+    rows |= {name: summary[name] for name in ("shuffled_images", "prior") if name in summary}
+    width = max(map(len, rows))
+    title = f"{summary['metric']}, on the {summary['questions']:,} questions of {summary['split']}"
+    lines = [title, *(f"  {name:<{width}}  {score:6.2f}" for name, score in rows.items())]
+    if seen := summary.get("pictures_also_in_training"):
+        lines.append(
+            f"Not fully held out: the model was trained on {seen:,} of these pictures, and on "
+            f"{summary['questions_also_in_training']:,} of these very questions."
+        )
+    return "\n".join(lines)

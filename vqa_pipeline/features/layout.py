@@ -1,0 +1,64 @@
+"""The files of a feature store, as its writer and its reader both know them."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import msgspec
+import pyarrow as pa
+import xxhash
+
+FORMAT, VERSION = "feature store", 1
+MANIFEST_FILE, INDEX_FILE, SHARD_FOLDER = "store.json", "index.parquet", "shards"
+
+INDEX = pa.schema(
+    {"image_id": pa.string(), "key": pa.string(), "shard": pa.string(), "regions": pa.int32()}
+)
+
+
+class Extractor(msgspec.Struct, frozen=True):
+    """What made some features. Features of two extractors cannot stand in for each other.
+
+    It names no source hash, device or precision, so that an upgrade strands no saved model.
+    """
+
+    kind: str
+    algorithm: int  # raised when the same weights and settings begin to give other features
+    weights_sha256: str | None
+    settings: dict[str, Any]
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format: str = FORMAT
+    version: int = VERSION
+    extractor: Extractor
+    feature_width: int
+    object_names: list[str]
+    attribute_names: list[str]
+
+
+def shard_name(path: Path) -> str:
+    """A shard is named by the hash of its bytes, so a damaged one shows before LMDB reads it."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() + ".lmdb"
+
+
+def open_shard(path: Path) -> lmdb.Environment:
+    """The one handle that this process may hold on a file, under whichever of its names.
+
+    LMDB refuses a second handle, even through a hard link or in a forked child.
+    """
+    stat = path.stat()
+    file = (stat.st_dev, stat.st_ino)
+    owner, shard = _handles.get(file, (None, None))
+    if shard is None or owner != os.getpid():
+        if shard is not None:
+            shard.close()
+        shard = lmdb.open(str(path), subdir=False, readonly=True, lock=False)
+        _handles[file] = (os.getpid(), shard)
+    return shard
+
+
+_handles: dict[tuple[int, int], tuple[int, lmdb.Environment]] = {}

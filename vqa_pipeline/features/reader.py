@@ -1,0 +1,71 @@
+"""Reading a feature store. Records are memory-mapped, so memory does not grow with the store."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from vqa_pipeline.console import InputError, some_of
+from vqa_pipeline.features import layout
+from vqa_pipeline.features.record import Regions, decode_record
+from vqa_pipeline.files import read_versioned_json
+from vqa_pipeline.tables import read_table
+
+
+class FeatureStore(Mapping[str, Regions]):
+    """Maps a picture's id to its regions. It can be shared with loader workers."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.manifest = read_versioned_json(
+            self.folder / layout.MANIFEST_FILE, layout.Manifest, layout.FORMAT, layout.VERSION
+        )
+        index = read_table(self.folder / layout.INDEX_FILE)
+        self.content_keys: list[str] = index["key"].to_pylist()
+        self.region_counts: np.ndarray = index["regions"].to_numpy()
+        self._shards: list[str] = index["shard"].to_pylist()
+        self._rows = {image_id: row for row, image_id in enumerate(index["image_id"].to_pylist())}
+        self._verified: dict[str, Path] = {}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __contains__(self, image_id: object) -> bool:
+        return image_id in self._rows
+
+    def __getitem__(self, image_id: str) -> Regions:
+        return self.at(self._rows[image_id])
+
+    def rows_of(self, image_ids: Sequence[str]) -> np.ndarray:
+        if missing := sorted(set(image_ids) - self._rows.keys()):
+            raise InputError(f"{self.folder} has no features for the picture {some_of(missing)}")
+        return np.array([self._rows[image_id] for image_id in image_ids], np.int64)
+
+    def at(self, row: int) -> Regions:
+        with layout.open_shard(self._verify(self._shards[row])).begin() as transaction:
+            record = transaction.get(self.content_keys[row].encode())
+        if record is None:
+            raise self._damaged(self.folder / layout.INDEX_FILE)
+        return decode_record(record)
+
+    def verify(self) -> None:
+        """Check every shard now, so that loader workers need not each do so."""
+        for shard in dict.fromkeys(self._shards):
+            self._verify(shard)
+
+    def _verify(self, shard: str) -> Path:
+        if shard not in self._verified:
+            path = self.folder / layout.SHARD_FOLDER / shard
+            if not path.is_file() or layout.shard_name(path) != shard:
+                raise self._damaged(path)
+            self._verified[shard] = path
+        return self._verified[shard]
+
+    def _damaged(self, path: Path) -> InputError:
+        return InputError(
+            f"{path} is missing or damaged; `vqa clean` and then `dvc repro` extract it afresh"
+        )

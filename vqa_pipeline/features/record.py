@@ -1,0 +1,62 @@
+"""One picture's regions, and their bytes in the store. docs/formats.md gives the layout."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from vqa_pipeline.console import InputError
+
+# Regions, feature width, picture width, picture height, has objects, has attributes.
+_HEADER = struct.Struct("<4I2?2x")
+
+
+@dataclass(frozen=True)
+class Labels:
+    ids: np.ndarray  # [regions] int32, into the store's list of names
+    scores: np.ndarray  # [regions] float32
+
+
+@dataclass(frozen=True)
+class Regions:
+    features: np.ndarray  # [regions, feature width], float16 once stored
+    boxes: np.ndarray  # [regions, 4] x1, y1, x2, y2 in the upright picture's pixels
+    width: int
+    height: int
+    objects: Labels | None = None
+    attributes: Labels | None = None
+
+
+def encode_record(regions: Regions) -> bytes:
+    with np.errstate(over="ignore"):
+        features = regions.features.astype("<f2")
+    if not len(features):
+        raise InputError("it has no regions")
+    if not (np.isfinite(features).all() and np.isfinite(regions.boxes).all()):
+        raise InputError("its features or boxes are not finite, or too large for float16")
+    labelled = [labels is not None for labels in (regions.objects, regions.attributes)]
+    header = _HEADER.pack(*features.shape, regions.width, regions.height, *labelled)
+    arrays = [regions.boxes.astype("<f4")]
+    for labels in (regions.objects, regions.attributes):
+        if labels is not None:
+            arrays += [labels.ids.astype("<i4"), labels.scores.astype("<f4")]
+    return header + b"".join(array.tobytes() for array in (*arrays, features))
+
+
+def decode_record(record: bytes | memoryview) -> Regions:
+    """The arrays are read-only views of `record`."""
+    count, feature_width, width, height, *labelled = _HEADER.unpack_from(record)
+    offset = _HEADER.size
+
+    def take(dtype: str, values: int) -> np.ndarray:
+        nonlocal offset
+        array = np.frombuffer(record, dtype, values, offset)
+        offset += array.nbytes
+        return array
+
+    boxes = take("<f4", 4 * count).reshape(count, 4)
+    objects, attributes = (
+        Labels(take("<i4", count), take("<f4", count)) if present else None for present in labelled
+    )
+    features = take("<f2", count * feature_width).reshape(count, feature_width)
+    return Regions(features, boxes, width, height, objects, attributes)

@@ -1,0 +1,108 @@
+"""Writing a feature store, by way of a pool that keeps every picture extracted so far.
+
+A pool belongs to one extractor and holds records under the keys of their pictures' content. A
+store is a choice of the pool's shards, hard-linked, with an index from picture ids to keys.
+"""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import lmdb
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.features import layout
+from vqa_pipeline.features.record import Regions, decode_record, encode_record
+from vqa_pipeline.files import replacing, replacing_folder, write_json
+from vqa_pipeline.tables import table_of, write_table
+
+# About 270 MB of bottom-up features. DVC stores and pushes whole files, so shards stay modest.
+PICTURES_IN_SHARD = 2048
+MAP_SIZE = 1 << 36  # costs no disk; constant because it is part of a shard's bytes
+
+
+class ShardPool:
+    def __init__(self, folder: Path) -> None:
+        self._shards, self._loose = folder / layout.SHARD_FOLDER, folder / "loose"
+        self._shards.mkdir(parents=True, exist_ok=True)
+        self._loose.mkdir(exist_ok=True)
+        self._sealed: dict[str, str] = {}  # key: shard
+        for path in sorted(self._shards.glob("*.lmdb")):
+            if layout.shard_name(path) != path.name:
+                print(f"{path} is damaged, so its pictures will be extracted again")
+                path.unlink()
+                continue
+            with layout.open_shard(path).begin() as transaction:
+                for key in transaction.cursor().iternext(values=False):
+                    self._sealed.setdefault(bytes(key).decode(), path.name)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._sealed or (self._loose / key).exists()
+
+    def plan_shards(self, keys: Sequence[str]) -> list[list[str]]:
+        """The members of the shards still to make: the same after an interruption as before."""
+        missing = [key for key in dict.fromkeys(keys) if key not in self._sealed]
+        starts = range(0, len(missing), PICTURES_IN_SHARD)
+        return [missing[start : start + PICTURES_IN_SHARD] for start in starts]
+
+    def add(self, key: str, regions: Regions) -> None:
+        """Keep a finished picture as a file of its own, since a shard can be hours of work."""
+        with replacing(self._loose / key) as partial:
+            partial.write_bytes(encode_record(regions))
+
+    def seal(self, keys: Sequence[str]) -> None:
+        # One transaction in key order and no lock file: the same records give the same bytes.
+        with replacing(self._shards / "newest") as partial:
+            try:
+                with (
+                    lmdb.open(
+                        str(partial), MAP_SIZE, subdir=False, lock=False, mode=0o666
+                    ) as shard,
+                    shard.begin(write=True) as transaction,
+                ):
+                    for key in sorted(keys):
+                        transaction.put(key.encode(), (self._loose / key).read_bytes(), append=True)
+            except lmdb.Error as error:
+                raise InputError(f"a shard cannot be written in {self._shards}: {error}") from None
+        name = layout.shard_name(self._shards / "newest")
+        (self._shards / "newest").replace(self._shards / name)
+        for key in keys:
+            self._sealed[key] = name
+            (self._loose / key).unlink()
+
+    def write_store(
+        self,
+        folder: Path,
+        keys: Mapping[str, str],
+        extractor: layout.Extractor,
+        object_names: Sequence[str] = (),
+        attribute_names: Sequence[str] = (),
+    ) -> None:
+        """Make the store of the pictures in `keys`, which maps their ids to sealed records."""
+        rows = []
+        for image_id, key in keys.items():
+            shard = self._sealed[key]
+            with layout.open_shard(self._shards / shard).begin(buffers=True) as transaction:
+                count, width = decode_record(transaction.get(key.encode(), b"")).features.shape
+            rows.append({"image_id": image_id, "key": key, "shard": shard, "regions": count})
+        manifest = layout.Manifest(
+            extractor=extractor,
+            feature_width=width,
+            object_names=list(object_names),
+            attribute_names=list(attribute_names),
+        )
+        with replacing_folder(folder) as partial:
+            for shard in {self._sealed[key] for key in keys.values()}:
+                link(self._shards / shard, partial / layout.SHARD_FOLDER / shard)
+            write_table(partial / layout.INDEX_FILE, table_of(layout.INDEX, rows))
+            write_json(partial / layout.MANIFEST_FILE, manifest)
+
+
+def link(source: Path, target: Path) -> None:
+    """A hard link, or a copy on a file system that has none."""
+    with replacing(target) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copyfile(source, partial)

@@ -1,0 +1,89 @@
+"""Whole files or none: outputs are written under a temporary name and renamed."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from vqa_pipeline.console import InputError
+
+T = TypeVar("T")
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a free path; the file or folder left there becomes `target` if nothing fails.
+
+    Outputs are hard links into DVC's cache, so writing one in place would damage the cache.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
+    _remove(partial)
+    try:
+        yield partial
+        if partial.is_dir():
+            _remove(target)
+        partial.replace(target)
+    finally:
+        _remove(partial)
+
+
+@contextmanager
+def replacing_folder(target: Path) -> Iterator[Path]:
+    with replacing(target) as partial:
+        partial.mkdir()
+        yield partial
+
+
+def write_json(path: Path, content: object, indent: int = 2) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(
+            msgspec.json.format(msgspec.json.encode(content), indent=indent) + b"\n"
+        )
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    return decode_json(path.read_bytes(), kind, str(path))
+
+
+def decode_json(data: bytes, kind: type[T], name: str) -> T:
+    """Parse and validate in one pass, building only the fields that `kind` declares."""
+    try:
+        encoding = json.detect_encoding(data)
+        return msgspec.json.decode(
+            data if encoding == "utf-8" else data.decode(encoding), type=kind
+        )
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{name} cannot be read: {error}") from None
+
+
+class _Format(msgspec.Struct):
+    format: str
+    version: int
+
+
+def read_versioned_json(path: Path, kind: type[T], name: str, newest: int) -> T:
+    """Read the description of a saved folder, refusing one that a later release wrote."""
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a {name}: it has no {path.name}")
+    found = read_json(path, _Format)
+    if found.format != name:
+        raise InputError(f"{path.parent} is a {found.format}, not a {name}")
+    if found.version > newest:
+        raise InputError(
+            f"{path.parent} is a {name} of version {found.version}, and this release reads "
+            f"up to version {newest}; upgrade vqa-pipeline"
+        )
+    return read_json(path, kind)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

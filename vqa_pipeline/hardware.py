@@ -1,0 +1,62 @@
+"""Choosing the device, and the precision that it really runs well."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from vqa_pipeline.console import InputError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+
+    def __str__(self) -> str:
+        if self.device.type == "cuda":
+            return f"{torch.cuda.get_device_name(self.device)} in {self.precision}"
+        return f"{torch.get_num_threads()} CPU threads in {self.precision}"
+
+
+def choose_hardware(precision: str = "auto") -> Hardware:
+    """The device comes from VQA_DEVICE, not params.yaml: moving a run must not re-run stages."""
+    device = _choose_device()
+    if precision == "auto":
+        precision = "bfloat16" if _has_bfloat16(device) else "float32"
+    return Hardware(device, getattr(torch, precision))
+
+
+def _choose_device() -> torch.device:
+    name = os.environ.get("VQA_DEVICE")
+    if name is None:
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        if Path("/dev/nvidiactl").exists():
+            print(
+                "warning: this host has an NVIDIA driver, but torch can use no GPU, so this runs "
+                "on the CPU. Install a CUDA build of torch, or set VQA_DEVICE=cpu.",
+                file=sys.stderr,
+            )
+        return torch.device("cpu")
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    usable = ["cpu", *(["cuda", *gpus] if gpus else [])]
+    if name not in usable:
+        raise InputError(f"VQA_DEVICE is {name!r}, but torch can use only: {', '.join(usable)}")
+    return torch.device(name)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    # torch also offers bfloat16 where it is emulated, and there it is slower than float32.
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported()

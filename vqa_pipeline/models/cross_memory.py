@@ -1,0 +1,221 @@
+"""The network of "Visual Question Answering Model Based on Cross Memory Attention".
+
+It is MCAN with two ideas from the Meshed-Memory Transformer: learned slots in self-attention, and
+gated attention onto every encoder level. With no slots and the last level alone it is MCAN.
+Equation numbers are the paper's. docs/model.md lists what the paper leaves open.
+
+X is the question and Y the picture, both as packed rows (see packing.py). B is the batch size, T
+the number of word rows, R of region rows, d the width, h the heads, and N the encoder levels.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from vqa_pipeline.models.kernels import Dropout, attend
+from vqa_pipeline.models.packing import Batch, Packing
+from vqa_pipeline.models.settings import ModelSettings
+
+NORM_EPSILON = 1e-6
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the data, not the parameters, decides of a network's shape."""
+
+    words: int
+    word_width: int
+    feature_width: int
+    answers: int
+
+
+class CrossMemoryModel(nn.Module):
+    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+        super().__init__()
+        d, lstm_width = settings.width, settings.lstm_width
+        self.embedding = nn.Embedding(sizes.words, sizes.word_width)
+        self.lstm = nn.LSTM(sizes.word_width, lstm_width, batch_first=True)
+        self.project_words = nn.Identity() if lstm_width == d else nn.Linear(lstm_width, d)
+        self.project_regions = nn.Linear(sizes.feature_width, d)
+        self.project_boxes = BoxGeometry(d) if settings.box_geometry else None
+        self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
+        self.decoder = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
+        self.all_levels = settings.levels == "all"
+        self.pool_words = AttentionPool(settings)
+        self.pool_regions = AttentionPool(settings)
+        self.fused_norm = nn.LayerNorm(settings.fused_width, NORM_EPSILON)
+        self.classifier = nn.Linear(settings.fused_width, sizes.answers)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Logits [B, answers]. Their sigmoid is each answer's score."""
+        # The LSTM runs forwards only, so the padding on the right reaches no real word.
+        states, _ = self.lstm(self.embedding(batch.token_ids))
+        x = self.project_words(batch.words.pack(states))  # [T, d]
+        outputs = []
+        for layer in self.encoder:
+            x = layer(x, batch.words)
+            outputs.append(x)
+        levels = torch.stack(outputs if self.all_levels else [x])  # [N, T, d]
+
+        y = self.project_regions(batch.features)  # [R, d]
+        if self.project_boxes is not None:
+            y = y + self.project_boxes(batch.boxes)
+        for layer in self.decoder:
+            y = layer(y, batch.regions, levels, batch.words)
+
+        fused = self.pool_words(x, batch.words) + self.pool_regions(y, batch.regions)
+        return self.classifier(self.fused_norm(fused))  # eq. 12
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.attention = MemoryAttention(settings, settings.question_slots)
+        self.feed_forward = FeedForward(settings.width, settings.feed_forward_width, settings)
+        self.residuals = nn.ModuleList(Residual(settings) for _ in range(2))
+
+    def forward(self, x: Tensor, words: Packing) -> Tensor:
+        x = self.residuals[0](x, self.attention(x, words))
+        return self.residuals[1](x, self.feed_forward(x))
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.attention = MemoryAttention(settings, settings.region_slots)
+        self.cross_attention = GatedCrossAttention(settings)
+        self.feed_forward = FeedForward(settings.width, settings.feed_forward_width, settings)
+        self.residuals = nn.ModuleList(Residual(settings) for _ in range(3))
+
+    def forward(self, y: Tensor, regions: Packing, levels: Tensor, words: Packing) -> Tensor:
+        y = self.residuals[0](y, self.attention(y, regions))
+        y = self.residuals[1](y, self.cross_attention(y, regions, levels, words))
+        return self.residuals[2](y, self.feed_forward(y))
+
+
+class MemoryAttention(nn.Module):
+    """Eq. 5-7: attention(W_q X, [W_k X ; M_k], [W_v X ; M_v]), with slots M that no mask hides."""
+
+    def __init__(self, settings: ModelSettings, slots: int) -> None:
+        super().__init__()
+        d, self.heads, self.slots = settings.width, settings.heads, slots
+        self.query_key_value = nn.Linear(d, 3 * d)
+        self.output = nn.Linear(d, d)
+        self.dropout = Dropout(settings.dropout)
+        if slots:
+            # The Meshed-Memory Transformer's start and scales.
+            head_width = d // self.heads
+            self.key_slots = nn.Parameter(torch.randn(slots, d) / head_width)
+            self.value_slots = nn.Parameter(torch.randn(slots, d) / slots)
+            self.key_scale, self.value_scale = head_width**0.5, slots**0.5
+
+    def forward(self, x: Tensor, packing: Packing) -> Tensor:
+        projected = packing.pad(self.query_key_value(x)).chunk(3, dim=-1)
+        query, key, value = (split_heads(part, self.heads) for part in projected)
+        mask = packing.mask
+        if self.slots:
+            key = self._append(key, self.key_scale * self.key_slots)
+            value = self._append(value, self.value_scale * self.value_slots)
+            mask = nn.functional.pad(mask, (0, self.slots), value=True)
+        attended = attend(query, key, value, mask, self.dropout.rate)
+        return self.output(packing.pack(join_heads(attended)))
+
+    def _append(self, projected: Tensor, slots: Tensor) -> Tensor:
+        for_each_head = split_heads(slots.to(projected.dtype)[None], self.heads)  # [1, h, slots, e]
+        return torch.cat([projected, for_each_head.expand(len(projected), -1, -1, -1)], dim=2)
+
+
+class GatedCrossAttention(nn.Module):
+    """Eq. 1-3: the sum over levels i of alpha_i * M_i, where
+
+        M_i = attention(W_q Y, W_k X_i, W_v X_i)
+        alpha_i = sigmoid(W_i [Y ; M_i] + b_i)
+
+    The levels share W_q, W_k and W_v. With the last level alone there is no gate: that is eq. 9.
+    """
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        d, self.heads = settings.width, settings.heads
+        self.query = nn.Linear(d, d)
+        self.key_value = nn.Linear(d, 2 * d)
+        self.output = nn.Linear(d, d)
+        gates = settings.encoder_layers if settings.levels == "all" else 0
+        self.gates = nn.ModuleList(nn.Linear(2 * d, d) for _ in range(gates))
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, y: Tensor, regions: Packing, levels: Tensor, words: Packing) -> Tensor:
+        query = split_heads(regions.pad(self.query(y)), self.heads).contiguous()
+        attended = []
+        for level in self.key_value(levels):  # [T, 2d]
+            key, value = (split_heads(part, self.heads) for part in words.pad(level).chunk(2, -1))
+            heads = attend(query, key, value, words.mask, self.dropout.rate)
+            attended.append(self.output(regions.pack(join_heads(heads))))  # M_i: [R, d]
+        if not self.gates:
+            return attended[0]
+        gated = [
+            gate(torch.cat([y, m], dim=-1)).sigmoid() * m
+            for gate, m in zip(self.gates, attended, strict=True)
+        ]
+        return sum(gated[1:], gated[0])
+
+
+class FeedForward(nn.Module):
+    """Eq. 8: linear, ReLU, dropout, linear."""
+
+    def __init__(self, outputs: int, hidden: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(settings.width, hidden)
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(hidden, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(self.dropout(self.hidden(x).relu_()))
+
+
+class Residual(nn.Module):
+    """LayerNorm(x + dropout(sub-layer(x)))"""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.dropout = Dropout(settings.dropout)
+        self.norm = nn.LayerNorm(settings.width, NORM_EPSILON)
+
+    def forward(self, x: Tensor, update: Tensor) -> Tensor:
+        return self.norm(x + self.dropout(update))
+
+
+class AttentionPool(nn.Module):
+    """Eq. 10-11, sum_i softmax(MLP(X))_i x_i, and that side's matrix in eq. 12."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.score = FeedForward(1, settings.pool_width, settings)
+        self.output = nn.Linear(settings.width, settings.fused_width)
+
+    def forward(self, x: Tensor, packing: Packing) -> Tensor:
+        scores = packing.pad(self.score(x)).squeeze(-1)  # [B, L]
+        weights = scores.masked_fill(~packing.mask, -torch.inf).softmax(-1)
+        return self.output((weights[:, None] @ packing.pad(x)).squeeze(1))  # [B, fused width]
+
+
+class BoxGeometry(nn.Module):
+    """Where a region lies, to add to its features. The paper's model is not told."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(4, width)
+
+    def forward(self, boxes: Tensor) -> Tensor:
+        return self.linear(4 * (boxes - 0.5))  # about unit variance, like the features
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """[B, L, d] -> [B, h, L, d / h]"""
+    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    """[B, h, L, d / h] -> [B, L, d]"""
+    return x.transpose(1, 2).flatten(2)

@@ -1,0 +1,62 @@
+"""Reading params.yaml. Each section's fields are declared beside the code that they control."""
+
+import difflib
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from vqa_pipeline.console import InputError
+
+PARAMS = Path("params.yaml")
+
+Split = Literal["train", "val", "test"]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class Settings(BaseModel):
+    """A group of parameters. Unknown keys and values of the wrong type are refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+    section: ClassVar[str]
+
+    @classmethod
+    def read(cls, params: dict[str, Any] | None = None) -> Self:
+        params = read_yaml(PARAMS) if params is None else params
+        if cls.section not in params:
+            raise InputError(f"{PARAMS}: the section {cls.section} is missing")
+        try:
+            return cls.model_validate(params[cls.section])
+        except ValidationError as error:
+            raise InputError(f"{PARAMS}: {_explain(cls.section, error)}") from None
+
+
+def read_yaml(path: Path, keep_comments: bool = False) -> dict[str, Any]:
+    # ruamel reads YAML 1.2, as DVC does. PyYAML would take 1e-4 for a string.
+    try:
+        content = YAML(typ="rt" if keep_comments else "safe", pure=True).load(path.read_bytes())
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold sections of parameters")
+    return content
+
+
+def unknown_parameter(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"{name} is not a parameter" + (f" (did you mean {close[0]}?)" if close else "")
+
+
+def _explain(section: str, error: ValidationError) -> str:
+    faults = {".".join(map(str, (section, *fault["loc"]))): fault for fault in error.errors()}
+    missing = [name for name, fault in faults.items() if fault["type"] == "missing"]
+    for name, fault in faults.items():
+        if fault["type"] == "extra_forbidden":
+            return unknown_parameter(name, missing)
+    name, fault = next(iter(faults.items()))
+    if fault["type"] == "missing":
+        return f"{name} is missing"
+    if fault["type"] == "value_error":
+        return f"{name}: {fault['ctx']['error']}"
+    return f"{name} is {fault['input']!r}, but {fault['msg'].replace('Input', 'it', 1)}"

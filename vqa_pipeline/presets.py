@@ -1,0 +1,68 @@
+"""Presets: what an experiment changes from presets/base.yaml, which holds every parameter."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.files import replacing
+from vqa_pipeline.params import read_yaml, unknown_parameter
+from vqa_pipeline.sections import check_params
+
+PRESETS = Path("presets")
+
+
+def compose(name: str, assignments: Sequence[str] = (), folder: Path = PRESETS) -> dict[str, Any]:
+    """The parameters of a preset, with base.yaml's comments and any `KEY=VALUE` on top."""
+    names = sorted(path.stem for path in folder.glob("*.yaml"))
+    if not names:
+        raise InputError(f"there is no {folder} folder here; run this in the workspace")
+    if name not in names:
+        raise InputError(f"there is no preset named {name}; choose from {', '.join(names)}")
+    params = read_yaml(folder / "base.yaml", keep_comments=True)
+    changes = dict(leaves(read_yaml(folder / f"{name}.yaml", keep_comments=True)))
+    for key, value in (changes | dict(map(parse_assignment, assignments))).items():
+        assign(params, key, value)
+    check_params(params)
+    return params
+
+
+def assign(params: dict[str, Any], key: str, value: Any) -> None:
+    known = [name for name, _ in leaves(params)]
+    if key not in known:
+        raise InputError(unknown_parameter(key, known))
+    *groups, last = key.split(".")
+    for group in groups:
+        params = params[group]
+    params[last] = value
+
+
+def parse_assignment(assignment: str) -> tuple[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"{assignment!r} must have the form KEY=VALUE")
+    try:
+        return key.strip(), YAML().load(text)
+    except YAMLError:
+        raise InputError(f"the value in {assignment!r} is not valid YAML") from None
+
+
+def leaves(params: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in params.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def write_params(path: Path, params: dict[str, Any]) -> None:
+    yaml = YAML()
+    yaml.width = 1000
+    yaml.representer.add_representer(
+        type(None),
+        lambda representer, _: representer.represent_scalar("tag:yaml.org,2002:null", "null"),
+    )
+    with replacing(path) as partial:
+        yaml.dump(params, partial)

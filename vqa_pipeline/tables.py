@@ -1,0 +1,78 @@
+"""The Parquet tables that pass between stages. docs/formats.md describes their columns."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.files import replacing
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    with replacing(path) as partial:
+        pq.write_table(
+            table.combine_chunks(), partial, compression="zstd", write_page_checksum=True
+        )
+
+
+def read_table(path: Path) -> pa.Table:
+    try:
+        return pq.ParquetFile(path, page_checksum_verification=True).read().combine_chunks()
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be read; rebuild it with `dvc repro`: {error}") from None
+
+
+def read_side_by_side(*paths: Path) -> pa.Table:
+    """The columns of tables that each have one row for every question, in the same order."""
+    first, *others = (read_table(path) for path in paths)
+    columns: dict[str, pa.ChunkedArray] = dict(zip(first.column_names, first.columns, strict=True))
+    for path, table in zip(paths[1:], others, strict=True):
+        if not table["question_id"].equals(first["question_id"]):
+            raise InputError(f"{path} and {paths[0]} hold different questions; run `dvc repro`")
+        columns.update(zip(table.column_names, table.columns, strict=True))
+    return pa.table(columns)
+
+
+def table_of(schema: pa.Schema, rows: Sequence[Mapping[str, object]]) -> pa.Table:
+    return pa.Table.from_pylist(rows, schema)
+
+
+def splits_of(table: pa.Table) -> list[str]:
+    return pc.unique(table["split"]).to_pylist()
+
+
+def in_splits(table: pa.Table, splits: Sequence[str], parameter: str) -> pa.Table:
+    """The rows of `splits`, each of which must have some."""
+    for split in splits:
+        if split not in splits_of(table):
+            raise InputError(f"{parameter} names {split}, but that split has no questions")
+    return table.filter(pc.is_in(table["split"], pa.array(splits, pa.string())))
+
+
+def has_answers(table: pa.Table, split: str) -> bool:
+    """Whether a split has answers. `prepare` gives them to all of its questions or to none."""
+    first = pc.index(table["split"], split).as_py()
+    return first >= 0 and len(table["answers"][first]) > 0
+
+
+def answered(table: pa.Table, splits: Sequence[str], parameter: str) -> pa.Table:
+    """The rows of `splits`, each of which must have answers."""
+    rows = in_splits(table, splits, parameter)
+    for split in splits:
+        if not has_answers(rows, split):
+            raise InputError(f"{parameter} names {split}, but that split has no answers")
+    return rows
+
+
+def flatten(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """A column of lists as all its values, and the row that each came from."""
+    lists = column.combine_chunks()
+    return lists.flatten(), pc.list_parent_indices(lists).to_numpy()
+
+
+def lists_of(values: np.ndarray, lengths: np.ndarray) -> pa.ListArray:
+    return pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]), values)

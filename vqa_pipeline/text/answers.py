@@ -1,0 +1,49 @@
+"""The answers that a model chooses among, and the soft score of each for a question."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from vqa_pipeline.console import progress
+from vqa_pipeline.tables import flatten, lists_of
+from vqa_pipeline.text.normalise import normalise
+
+
+def count_answers(table: pa.Table) -> Counter[str]:
+    """How often each normalised answer is a question's main one, in order of first appearance."""
+    counts: Counter[str] = Counter()
+    for answer, count in Counter(table["main_answer"].to_pylist()).items():
+        counts[normalise(answer)] += count
+    return counts
+
+
+def soft_scores(table: pa.Table, vocabulary: Sequence[str]) -> tuple[pa.ListArray, pa.ListArray]:
+    """For each question, the ids of the listed answers that someone gave, and their scores."""
+    answers, questions = flatten(table["answers"])
+    distinct = answers.dictionary_encode()
+    ids = {answer: index for index, answer in enumerate(vocabulary)}
+    texts = progress(distinct.dictionary.to_pylist(), "Normalising", "answers")
+    id_of_text = [ids.get(normalise(text), -1) for text in texts]
+    answer_ids = np.array(id_of_text, np.int64)[distinct.indices.to_numpy()]
+
+    pairs = (questions * len(vocabulary) + answer_ids)[answer_ids >= 0]
+    pairs, votes = np.unique(pairs, return_counts=True)
+    pair_questions, pair_answers = np.divmod(pairs, len(vocabulary))
+    scores = score_of_votes(votes, np.bincount(questions)[pair_questions])
+    lengths = np.bincount(pair_questions, minlength=len(table))
+    return (
+        lists_of(pair_answers.astype(np.int32), lengths),
+        lists_of(scores.astype(np.float32), lengths),
+    )
+
+
+def score_of_votes(votes: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The mean of min(1, votes / 3) with each person left out in turn.
+
+    With ten people, 1, 2, 3 and 4 votes give 0.3, 0.6, 0.9 and 1.
+    """
+    voter_left_out = np.minimum(1, (votes - 1) / 3)
+    other_left_out = np.minimum(1, votes / 3)
+    return (votes * voter_left_out + (people - votes) * other_left_out) / people

@@ -1,0 +1,27 @@
+"""The `train` section."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from vqa_pipeline.params import Precision, Settings, Split
+
+
+class TrainSettings(Settings):
+    section = "train"
+
+    splits: Annotated[list[Split], Field(min_length=1)]
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    warmup_epochs: NonNegativeInt
+    decay_after: list[PositiveInt]
+    decay: Annotated[float, Field(gt=0, le=1)]
+    precision: Precision
+    seed: Annotated[int, Field(ge=0, lt=2**63)]
+
+    def rate_in(self, epoch: int) -> float:
+        """MCAN's stepped schedule. Epochs count from 1."""
+        warm_up = min(1, epoch / (self.warmup_epochs + 1))
+        decays = sum(epoch > last for last in self.decay_after)
+        return self.learning_rate * warm_up * self.decay**decays

@@ -1,0 +1,76 @@
+"""A detectron2 Faster R-CNN C4: its description, its folder, and the input that it expects."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.torch
+import torch
+from detectron2.config import CfgNode, get_cfg
+from detectron2.data.transforms import ResizeShortestEdge
+from detectron2.modeling import GeneralizedRCNN, build_model
+from PIL import Image
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.files import read_json, replacing_folder, write_json
+
+DESCRIPTION_FILE, WEIGHTS_FILE = "detector.json", "weights.safetensors"
+STRIDE = 16
+
+# detectron2's anchor generator draws this notice from torch, and users can do nothing about it.
+warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
+
+
+class Description(msgspec.Struct, frozen=True):
+    config: dict[str, Any]  # what differs from detectron2's defaults, under dotted keys
+    blocks: list[int]  # in res2 to res5
+    object_names: list[str]
+    attribute_names: list[str]
+
+    def full_config(self) -> CfgNode:
+        config = get_cfg()
+        config.merge_from_list([item for pair in self.config.items() for item in pair])
+        config.MODEL.DEVICE = "cpu"
+        return config
+
+
+def build_network(description: Description) -> GeneralizedRCNN:
+    network = build_model(description.full_config())
+    # detectron2 offers a few fixed depths. A shallower network is one of them, cut short.
+    stages = [*network.backbone.stages, network.roi_heads.res5]
+    for stage, blocks in zip(stages, description.blocks, strict=True):
+        del stage[blocks:]
+    return network
+
+
+def save_detector(folder: Path, description: Description, network: GeneralizedRCNN) -> None:
+    weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    with replacing_folder(folder) as partial:
+        (partial / WEIGHTS_FILE).write_bytes(safetensors.torch.save(weights))
+        write_json(partial / DESCRIPTION_FILE, description)
+
+
+def load_detector(folder: Path) -> tuple[Description, GeneralizedRCNN]:
+    if not (folder / WEIGHTS_FILE).exists():
+        raise InputError(f"{folder} holds no detector; make one with `dvc repro detector`")
+    description = read_json(folder / DESCRIPTION_FILE, Description)
+    network = build_network(description)
+    network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
+    return description, network.eval()
+
+
+def network_input(picture: Image.Image, config: CfgNode) -> tuple[torch.Tensor, np.ndarray]:
+    """Resized pixels [3, height, width] of uint8, and the factors [4] that scale a box to them."""
+    short_side, long_side = config.INPUT.MIN_SIZE_TEST, config.INPUT.MAX_SIZE_TEST
+    scale = short_side / min(picture.size)
+    if round(scale * max(picture.size)) > long_side:
+        scale = long_side / max(picture.size)
+    shape = ResizeShortestEdge.get_output_shape(*picture.size[::-1], short_side, long_side)
+    # A very long picture is stretched until it is one cell across.
+    height, width = (max(side, STRIDE) for side in shape)
+    scales = [max(scale, STRIDE / side) for side in picture.size]
+    pixels = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
+    pixels = pixels[..., ::-1] if config.INPUT.FORMAT == "BGR" else pixels
+    return torch.from_numpy(pixels.copy()).permute(2, 0, 1), np.array(2 * scales, np.float32)

@@ -1,0 +1,99 @@
+"""Bottom-up region features from a Faster R-CNN.
+
+N is the number of proposals, F the feature width, C the number of classes.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from detectron2.layers import Conv2d
+from detectron2.structures import Boxes, ImageList
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.record import Labels, Regions
+from vqa_pipeline.features.settings import FeatureSettings
+from vqa_pipeline.hardware import Hardware
+from vqa_pipeline.hashes import hash_file
+from vqa_pipeline.vision.detector.network import WEIGHTS_FILE, load_detector, network_input
+from vqa_pipeline.vision.selection import select_regions
+
+# Proposals that pass res5 together. Few fit a CPU's cache; many keep a GPU busy.
+CHUNK = {"cpu": 32, "cuda": 512}
+SELECTION = {"min_regions", "max_regions", "min_confidence", "nms_overlap"}
+
+
+class RegionExtractor:
+    """Runs one picture at a time and pads nothing, so features never depend on other pictures."""
+
+    def __init__(self, folder: Path, settings: FeatureSettings, hardware: Hardware) -> None:
+        description, network = load_detector(folder)
+        self.hardware = hardware
+        self.config = description.full_config()
+        self.object_names = description.object_names
+        self.attribute_names = description.attribute_names
+        self.selection = settings.model_dump(include=SELECTION)
+        in_use = {**self.selection, "proposals": settings.proposals, "config": description.config}
+        self.identity = Extractor("regions", 1, hash_file(folder / WEIGHTS_FILE), in_use)
+
+        network.proposal_generator.post_nms_topk[False] = settings.proposals
+        _fold_batch_norms(network)
+        self.network = network.to(hardware.device, memory_format=torch.channels_last)
+
+    @torch.inference_mode()
+    def __call__(self, picture: Image.Image) -> Regions:
+        pixels, scales = network_input(picture, self.config)
+        res4 = self.feature_map(pixels)
+        proposals = self.propose(res4, pixels)
+        features = self.describe(res4, proposals)
+        class_scores = self.network.roi_heads.box_predictor.cls_score(features).softmax(-1)
+
+        # As in the original, the boxes are the proposals themselves, not their regressions.
+        boxes = proposals.cpu().numpy() / scales
+        object_scores = class_scores[:, :-1].cpu().numpy()  # background is last
+        kept = select_regions(boxes, object_scores, **self.selection)
+        return Regions(
+            features[kept].cpu().numpy(), boxes[kept], *picture.size, _best(object_scores[kept])
+        )
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
+        """[3, H, W] -> [1, channels, H / 16, W / 16]"""
+        centred = pixels.to(self.hardware.device)[None] - self.network.pixel_mean
+        normalised = (centred / self.network.pixel_std).contiguous(
+            memory_format=torch.channels_last
+        )
+        with self.hardware.autocast():
+            return self.network.backbone(normalised)["res4"].float()
+
+    def propose(self, res4: Tensor, pixels: Tensor) -> Tensor:
+        """[N, 4] boxes in resized pixels, by falling objectness."""
+        sizes = ImageList(pixels[None], [tuple(pixels.shape[1:])])
+        (proposals,), _ = self.network.proposal_generator(sizes, {"res4": res4})
+        return proposals.proposal_boxes.tensor
+
+    def describe(self, res4: Tensor, proposals: Tensor) -> Tensor:
+        """[N, F]: the mean of res5 over each proposal."""
+        heads, features = self.network.roi_heads, []
+        res4 = res4.contiguous()
+        for chunk in proposals.split(CHUNK[self.hardware.device.type]):
+            pooled = heads.pooler([res4], [Boxes(chunk)])
+            with self.hardware.autocast():
+                res5 = heads.res5(pooled.contiguous(memory_format=torch.channels_last))
+            features.append(res5.mean((2, 3), dtype=torch.float32))
+        return torch.cat(features)
+
+
+def _best(scores: np.ndarray) -> Labels:
+    return Labels(scores.argmax(1), scores.max(1))
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    """A fixed batch norm is a scale and a shift, which the convolution before it can apply."""
+    for layer in list(network.modules()):
+        if isinstance(layer, Conv2d) and hasattr(norm := layer.norm, "running_var"):
+            statistics = (norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias)
+            layer.weight, layer.bias = fuse_conv_bn_weights(layer.weight, layer.bias, *statistics)
+            layer.norm = None

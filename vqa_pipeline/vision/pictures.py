@@ -1,0 +1,42 @@
+"""The one way in which a picture's bytes become pixels."""
+
+import io
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from vqa_pipeline.console import InputError
+
+MAX_PIXELS = 170_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+
+
+def decode_picture(data: bytes) -> Image.Image:
+    """An upright 8-bit RGB picture. What was transparent is white."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            picture = Image.open(io.BytesIO(data), formats=FORMATS)
+            if picture.width * picture.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            picture.load()
+            ImageOps.exif_transpose(picture, in_place=True)
+            return _to_rgb(picture)
+    except Image.DecompressionBombError:
+        raise InputError(f"it has more than {MAX_PIXELS:,} pixels") from None
+    except Image.UnidentifiedImageError:
+        raise InputError(f"it is not a picture in any of {', '.join(FORMATS)}") from None
+    except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:
+        raise InputError(f"it is damaged ({error})") from None
+
+
+def _to_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode in ("I", "F"):
+        raise InputError("its 32-bit values have no fixed range; save it with 8 or 16 bits")
+    if picture.mode.startswith("I;16"):
+        # Pillow's own conversion clips at 255, which would turn nearly everything white.
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture if picture.mode == "RGB" else picture.convert("RGB")

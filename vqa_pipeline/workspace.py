@@ -1,0 +1,16 @@
+"""Where a run finds the user's files and the work that is kept between runs."""
+
+from pathlib import Path
+
+
+def workspace_root() -> Path:
+    """The real workspace, also from the copy that `dvc exp run --temp` or `--queue` runs in.
+
+    That copy holds no git-ignored file, so inputs and kept work are looked up in the original.
+    """
+    return Path(Path.cwd().as_posix().split("/.dvc/tmp/exps/")[0])
+
+
+def kept_work() -> Path:
+    """The folder that DVC knows nothing of. Deleting it costs time and nothing else."""
+    return workspace_root() / ".vqa"
