@@ -29,9 +29,8 @@ def main() -> None:
         rows.append(row := BENCHMARKS[name](arguments.rounds, arguments.precision))
         ours = "{:.3g} ({:.3g} to {:.3g})".format(row.ours, *row.ours_range)
         baseline = "{:.3g} ({:.3g} to {:.3g})".format(row.baseline, *row.baseline_range)
-        print(
-            f"{name}: ours {ours}, baseline {baseline} {row.unit}: {row.ratio:.1f}x on {row.hardware}"
-        )
+        print(f"{name}: {row.ratio:.1f}x on {row.hardware}")
+        print(f"  {row.unit}: ours {ours}, baseline {baseline}")
     if arguments.json:
         write_json(arguments.json, rows)
 

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
-    if rate == 0 or x.is_cuda or torch.compiler.is_compiling():
+    if rate == 0 or not x.is_cpu or torch.compiler.is_compiling():
         return functional.dropout(x, rate, training=rate > 0)
     # torch's CPU dropout draws a number for each element on one thread. Here a draw serves four.
     draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
@@ -31,7 +31,7 @@ class Dropout(nn.Module):
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
     """Eq. 4 for each head: [B, h, Lq, e], twice [B, h, Lk, e] and [B, Lk] -> [B, h, Lq, e]."""
     mask = mask[:, None, None]
-    if query.is_cuda:
+    if not query.is_cpu:
         return functional.scaled_dot_product_attention(query, key, value, mask, rate)
     # The fused CPU kernel has no dropout, and torch's stand-in for it computes in float32.
     scores = query @ (key * key.shape[-1] ** -0.5).transpose(-1, -2)

@@ -1,0 +1,130 @@
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from tests.conftest import needs_detectron2
+from tests.imports import PROJECT
+from vqa_pipeline.console import InputError
+from vqa_pipeline.datasets.scenes import compose_scene, draw_png
+from vqa_pipeline.features.settings import FeatureSettings, GridSettings
+from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.presets import compose
+from vqa_pipeline.vision.detector.settings import DetectorSettings
+from vqa_pipeline.vision.extraction import load_extractor
+from vqa_pipeline.vision.grid import GridExtractor
+from vqa_pipeline.vision.imagenet import load_imagenet
+from vqa_pipeline.vision.pictures import decode_picture
+
+BASE, DEMO = (compose(name, folder=PROJECT / "presets") for name in ("base", "demo"))
+CPU = choose_hardware("float32")
+
+
+def drawn(seed):
+    scene = compose_scene(Random(seed))
+    boxes = [[s.x - s.radius, s.y - s.radius, s.x + s.radius, s.y + s.radius] for s in scene.shapes]
+    return draw_png(scene, Random(seed)), boxes, [shape.colour for shape in scene.shapes]
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    from vqa_pipeline.vision.detector.network import save_detector
+    from vqa_pipeline.vision.detector.training import BoxedPicture, train_detector
+
+    settings, folder = DetectorSettings.read(DEMO), tmp_path_factory.mktemp("detector") / "out"
+    pictures = [
+        BoxedPicture("", lambda data=data: data, *truth) for data, *truth in map(drawn, range(300))
+    ]
+    training = settings.training.model_copy(update={"steps": 600, "batch_size": 4})
+    save_detector(folder, *train_detector(pictures, settings.network, training, CPU.device))
+    return folder
+
+
+@needs_detectron2
+def test_a_trained_detector_finds_and_names_shapes_in_new_and_larger_pictures(detector):
+    from torchvision.ops import box_iou
+
+    extractor, found = load_extractor("regions", FeatureSettings.read(DEMO), detector, CPU), []
+    for data, boxes, colours in map(drawn, range(1000, 1030)):
+        picture = decode_picture(data)
+        regions = extractor(picture.resize((3 * picture.width, 3 * picture.height)))
+        overlap, nearest = box_iou(3 * torch.tensor(boxes), torch.tensor(regions.boxes)).max(1)
+        names = np.array(extractor.object_names)[regions.objects.ids[nearest.numpy()]]
+        found += ((overlap.numpy() > 0.5) & (names == colours)).tolist()
+    assert np.mean(found) > 0.75
+
+
+@needs_detectron2
+def test_the_fast_extractor_equals_stock_detectron2(detector):
+    from detectron2.structures import Boxes
+
+    from vqa_pipeline.vision.detector.network import load_detector, network_input
+
+    picture = decode_picture(drawn(2000)[0])
+    regions = load_extractor("regions", FeatureSettings.read(DEMO), detector, CPU)(picture)
+    description, stock = load_detector(detector)
+    pixels, scales = network_input(picture, description.full_config())
+    with torch.no_grad():
+        res4 = stock.backbone(stock.preprocess_image([{"image": pixels}]).tensor)["res4"]
+        boxes = [Boxes(torch.tensor(regions.boxes * scales))]
+        expected = stock.roi_heads._shared_roi_transform([res4], boxes).mean((2, 3))
+    np.testing.assert_allclose(regions.features, expected, atol=1e-3)
+
+
+@needs_detectron2
+@pytest.mark.parametrize("size", [(1, 1), (5000, 2), (3, 900)])
+def test_tiny_and_very_long_pictures_have_regions_within_them(detector, size):
+    extractor = load_extractor("regions", FeatureSettings.read(DEMO), detector, CPU)
+    regions = extractor(Image.new("RGB", size, "red"))
+    assert len(regions.boxes)
+    assert np.all((regions.boxes >= 0) & (regions.boxes <= 1.01 * np.array(2 * size)))
+
+
+@needs_detectron2
+def test_an_imagenet_start_computes_what_timms_resnet_does():
+    from vqa_pipeline.vision.detector.start import start_network
+
+    settings = DetectorSettings.read(BASE)
+    _, network = start_network(settings.network, settings.training, ["cat"])
+    pixels = torch.rand(3, 64, 96, generator=torch.Generator().manual_seed(0)) * 255
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    with torch.no_grad():
+        res4 = network.backbone(network.preprocess_image([{"image": pixels}]).tensor)["res4"]
+        resnet = load_imagenet("resnet50.a1_in1k", "")
+        expected = resnet.forward_features((pixels[None] / 255 - mean) / deviation)
+        torch.testing.assert_close(network.roi_heads.res5(res4), expected, atol=2e-3, rtol=1e-3)
+
+    other = settings.training.model_copy(update={"start": "resnet18.a1_in1k"})
+    with pytest.raises(InputError, match="not a bottleneck ResNet"):
+        start_network(settings.network, other, ["cat"])
+
+
+def test_grid_features_keep_imagenets_opinion_of_a_photograph(reference):
+    from timm.data import ImageNetInfo
+
+    extractor = GridExtractor(GridSettings(network="resnet18.a1_in1k", size=224, cells=7), CPU)
+    path = reference / "data/vqa2-mini-fullres/train2014/COCO_train2014_000000000034.jpg"
+    features = torch.tensor(extractor(decode_picture(path.read_bytes())).features)
+    label = extractor.network.fc(features.mean(0)).argmax().item()
+    assert ImageNetInfo().index_to_description(label) == "zebra"
+
+
+def test_a_grid_cell_describes_its_own_box():
+    extractor = GridExtractor(GridSettings(network="resnet18.a1_in1k", size=384, cells=2), CPU)
+    blank = Image.new("RGB", (400, 200), "grey")
+    marked = blank.copy()
+    marked.paste(decode_picture(drawn(0)[0]).resize((100, 50)), (280, 10))
+    before, after = extractor(blank), extractor(marked)
+    most_changed = np.abs(after.features - before.features).sum(1).argmax()
+    assert after.boxes[most_changed].tolist() == [200, 0, 400, 100]
+
+
+def test_an_unknown_network_is_never_replaced_by_random_weights():
+    settings = FeatureSettings.read(
+        compose("base", ["features.grid.network=resnet5"], PROJECT / "presets")
+    )
+    with pytest.raises(InputError, match=r"features\.grid\.network is 'resnet5'"):
+        load_extractor("grid", settings, Path(), CPU)

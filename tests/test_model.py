@@ -1,0 +1,188 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from benchmarks.plain_model import PlainModel, in_package_layout
+from benchmarks.workload import SIZES, Workload, paper_settings
+from tests.recipes import recipe_weights
+from vqa_pipeline.features.record import Regions
+from vqa_pipeline.models.cross_memory import CrossMemoryModel, Sizes
+from vqa_pipeline.models.kernels import dropout
+from vqa_pipeline.models.packing import Packing
+from vqa_pipeline.training.batches import make_batch
+
+ABLATIONS = {
+    "a": {"question_slots": 0, "region_slots": 0, "levels": "last"},
+    "b": {"question_slots": 5, "region_slots": 3, "levels": "last"},
+    "c": {"question_slots": 0, "region_slots": 0, "levels": "all"},
+    "d": {"question_slots": 5, "region_slots": 3, "levels": "all"},
+}
+SMALL = {
+    "width": 32,
+    "lstm_width": 32,
+    "heads": 4,
+    "encoder_layers": 3,
+    "decoder_layers": 2,
+    "feed_forward_width": 48,
+    "pool_width": 24,
+    "fused_width": 40,
+}
+MCAN_NAMES = [
+    ("img_feat_linear", "project_regions"),
+    ("backbone.enc_list", "encoder"),
+    ("backbone.dec_list", "decoder"),
+    (r"mhatt1?\.", "attention."),
+    ("mhatt2", "cross_attention"),
+    ("linear_q", "query"),
+    ("linear_k", "key"),
+    ("linear_v", "value"),
+    ("linear_merge", "output"),
+    ("ffn.mlp", "feed_forward"),
+    (r"\.mlp", ".score"),
+    ("fc.linear", "hidden"),
+    (r"\.linear\.", ".output."),
+    ("attflat_img", "pool_regions"),
+    ("attflat_lang", "pool_words"),
+    ("proj_norm", "fused_norm"),
+    (r"^proj\.", "classifier."),
+    (r"norm(\d)", lambda match: f"norms.{int(match[1]) - 1}"),
+    ("a_2", "weight"),
+    ("b_2", "bias"),
+]
+
+
+def small_model(**changes):
+    torch.manual_seed(0)
+    return CrossMemoryModel(paper_settings(**SMALL | changes), SIZES).eval()
+
+
+def loss_of(logits, targets):
+    return functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+
+
+@pytest.mark.parametrize("ablation", ABLATIONS)
+def test_fast_model_equals_the_plain_one_in_logits_and_gradients(ablation):
+    torch.manual_seed(0)
+    settings, work = paper_settings(**SMALL, **ABLATIONS[ablation]), Workload.generate(0, 7)
+    plain, fast = PlainModel(settings, SIZES).eval(), CrossMemoryModel(settings, SIZES).eval()
+    for parameter in plain.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)  # norms start alike
+    fast.load_state_dict(in_package_layout(plain.state_dict()))
+
+    expected, logits = plain(*work.padded()), fast(make_batch(work.token_ids, work.pictures))
+    torch.testing.assert_close(logits, expected, atol=2e-5, rtol=0)
+    loss_of(expected, work.targets).backward()
+    loss_of(logits, work.targets).backward()
+    torch.testing.assert_close(
+        {name: parameter.grad for name, parameter in fast.named_parameters()},
+        in_package_layout({name: parameter.grad for name, parameter in plain.named_parameters()}),
+        atol=1e-3,
+        rtol=1e-3,
+    )
+
+
+@pytest.mark.parametrize("ablation", ABLATIONS)
+def test_padding_filler_and_batch_mates_change_nothing(ablation):
+    model = small_model(**ABLATIONS[ablation], box_geometry=True, lstm_width=20)
+    work = Workload.generate(1, 5)
+    work.token_ids[2] = 0  # a question with no words
+    batch = make_batch(work.token_ids, work.pictures, row_multiple=500)
+    batch.features[~batch.regions.row_is_real] = 9
+    together = model(batch)
+    for index, picture in enumerate(work.pictures):
+        alone = model(make_batch(work.token_ids[[index]], [picture], row_multiple=1))
+        torch.testing.assert_close(together[index], alone[0], atol=2e-5, rtol=0)
+
+
+def test_ablation_a_gives_the_logits_of_mcan(reference):
+    weights = {}
+    for key, tensor in recipe_weights(reference / "golden/mcan/manifest.json").items():
+        if key.endswith("a_2"):  # MCAN's norm divides by the unbiased deviation
+            tensor = tensor * ((len(tensor) - 1) / len(tensor)) ** 0.5
+        for pattern, replacement in MCAN_NAMES:
+            key = re.sub(pattern, replacement, key)
+        weights[key] = tensor
+    sizes, settings = Sizes(200, 300, 2048, 64), paper_settings(**ABLATIONS["a"])
+    plain, model = PlainModel(settings, sizes), CrossMemoryModel(settings, sizes).eval()
+    plain.load_state_dict(weights)
+    model.load_state_dict(in_package_layout(plain.state_dict()))
+
+    golden = np.load(reference / "golden/mcan/batch.npz")
+    pictures = [
+        Regions(features[:count].astype(np.float32) / 4, np.zeros((count, 4), np.float32), 1, 1)
+        for features, count in zip(golden["features_x4"], golden["region_counts"], strict=True)
+    ]
+    with torch.no_grad():
+        logits = model(make_batch(golden["token_ids"], pictures))
+    np.testing.assert_allclose(logits, golden["logits"], atol=2e-4, rtol=0)
+    loss = loss_of(logits, torch.from_numpy(golden["targets"]))
+    assert loss.item() == pytest.approx(golden["loss"], abs=2e-3)
+
+
+def test_weight_counts_at_the_papers_size():
+    def count(**changes):
+        with torch.device("meta"):
+            model = CrossMemoryModel(paper_settings(**changes), SIZES)
+        return sum(parameter.numel() for parameter in model.parameters())
+
+    mcan_small, slots, gates = 57_812_491, 12 * 2 * 40 * 512, 36 * (1024 * 512 + 512)
+    assert count(**ABLATIONS["a"]) == mcan_small
+    assert count() == mcan_small + slots + gates
+
+
+@pytest.mark.parametrize("box_geometry", [False, True])
+def test_boxes_reach_the_model_only_when_asked_for(box_geometry):
+    model, work = small_model(box_geometry=box_geometry), Workload.generate(2, 3)
+    batch = make_batch(work.token_ids, work.pictures)
+    assert torch.equal(model(batch), model(batch._replace(boxes=1 - batch.boxes))) != box_geometry
+
+
+def test_bfloat16_stays_close_to_float32():
+    model, work = small_model(), Workload.generate(3, 4)
+    with torch.autocast("cpu", torch.bfloat16):
+        reduced = model(make_batch(work.token_ids, work.pictures, torch.bfloat16))
+    assert reduced.dtype == torch.bfloat16
+    exact = model(make_batch(work.token_ids, work.pictures))
+    torch.testing.assert_close(reduced.float(), exact, atol=0.06, rtol=0)
+
+
+def test_no_shape_depends_on_a_value():
+    """Tensors on the meta device have no values, so any such step would fail."""
+    work = Workload.generate(4, 3)
+    batch = torch.utils._pytree.tree_map(
+        lambda tensor: tensor.to("meta"), make_batch(work.token_ids, work.pictures)
+    )
+    model = small_model().train().to("meta")
+    model(batch).sum().backward()
+    assert all(parameter.grad.shape == parameter.shape for parameter in model.parameters())
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=5), st.integers(0, 40), st.integers(0, 3))
+def test_packing_round_trips_rows_and_their_gradients(lengths, filler, spare_places):
+    real = sum(lengths)
+    packing = Packing.of(np.array(lengths), real + filler, max(lengths) + spare_places)
+    rows = torch.arange(1.0, real + filler + 1)[:, None].requires_grad_()
+    padded = packing.pad(rows)
+    for sequence, expected in zip(padded, rows[:real].split(lengths), strict=True):
+        assert torch.equal(sequence[: len(expected)], expected)
+    assert torch.equal(packing.pack(padded)[:real], rows[:real])
+    (packing.pack(padded)[:real] ** 2 / 2).sum().backward()
+    assert torch.equal(rows.grad, rows * packing.row_is_real[:, None])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_in_every_position_and_keeps_the_mean(rate, dtype):
+    torch.manual_seed(0)
+    ones = torch.ones(100_001, 4, dtype=dtype, requires_grad=True)
+    dropped = dropout(ones, rate)
+    np.testing.assert_allclose((dropped == 0).float().mean(0), rate, atol=0.005)
+    assert dropped.float().mean().item() == pytest.approx(1, abs=0.007)
+    dropped.sum().backward()
+    assert torch.equal(ones.grad, dropped)
+    assert not torch.equal(dropout(ones, rate), dropped)

@@ -1,0 +1,186 @@
+"""With the real DVC: a change re-runs exactly the stages that it can affect."""
+
+import json
+
+import pytest
+
+from tests.conftest import needs_detectron2
+from tests.workspaces import TINY, Workspace
+
+TEXT = {"build_vocab", "encode_questions", "build_answers"}
+MODEL = {"train", "evaluate"}
+PICTURES = 18
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workspace = Workspace.create(tmp_path_factory.mktemp("demo") / "demo", "demo", TINY)
+    run = workspace.repro()
+    assert run.stages == {"prepare", "detector", "extract_features"} | TEXT | MODEL
+    assert run.extracted == PICTURES
+    workspace.commit()
+    return workspace
+
+
+@pytest.fixture
+def workspace(finished, tmp_path):
+    return finished.copy(tmp_path / "copy")
+
+
+def test_nothing_runs_twice_and_git_stays_clean(workspace):
+    assert workspace.repro().stages == set()
+    assert workspace.run("git", "status", "--porcelain").stdout == ""
+
+
+def test_a_second_workspace_gives_the_same_lock_with_other_loader_workers(finished, tmp_path):
+    second = Workspace.create(tmp_path / "second", "demo", TINY)
+    second.repro(VQA_WORKERS="1")
+    assert (second / "dvc.lock").read_text() == (finished / "dvc.lock").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "stages", "extracted"),
+    [
+        ({"dataset.scenes.train": 13}, {"prepare", "extract_features"} | TEXT | MODEL, 1),
+        ({"dataset.root": "unused"}, {"prepare"}, 0),
+        pytest.param(
+            {"detector.training.seed": 1},
+            {"detector", "extract_features"} | MODEL,
+            PICTURES,
+            marks=needs_detectron2,
+        ),
+        pytest.param(
+            {"features.min_regions": 4},
+            {"extract_features"} | MODEL,
+            PICTURES,
+            marks=needs_detectron2,
+        ),
+        pytest.param({"features.grid.cells": 2}, {"extract_features"}, 0, marks=needs_detectron2),
+        ({"vocab.width": 8}, {"build_vocab"} | MODEL, 0),
+        ({"questions.max_tokens": 4}, {"encode_questions"} | MODEL, 0),
+        ({"answers.min_count": 5}, {"build_answers"} | MODEL, 0),
+        ({"model.levels": "last"}, MODEL, 0),
+        ({"train.seed": 1}, MODEL, 0),
+        ({"evaluate.rule": 2016}, {"evaluate"}, 0),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_a_parameter_reruns_what_it_can_affect(workspace, change, stages, extracted):
+    workspace.set(change)
+    run = workspace.repro()
+    assert (run.stages, run.extracted) == (stages, extracted)
+
+
+@pytest.mark.parametrize(
+    ("file", "stages", "extracted"),
+    [
+        ("stages/sources.py", set(), 0),
+        ("stages/images.py", set(), 0),
+        ("vqa_pipeline/cli.py", set(), 0),
+        ("vqa_pipeline/datasets/vqa_json.py", {"prepare"}, 0),
+        ("vqa_pipeline/vision/detector/training.py", {"detector"}, 0),
+        ("vqa_pipeline/vision/extraction.py", {"extract_features"}, 0),
+        ("vqa_pipeline/features/record.py", {"extract_features"} | MODEL, PICTURES),
+        ("vqa_pipeline/text/vectors.py", {"build_vocab"}, 0),
+        ("stages/encode_questions.py", {"encode_questions"}, 0),
+        ("stages/build_answers.py", {"build_answers"}, 0),
+        ("vqa_pipeline/training/loop.py", {"train"}, 0),
+        ("vqa_pipeline/evaluation/scores.py", {"evaluate"}, 0),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_harmless_edit_reruns_its_own_stages_alone(workspace, file, stages, extracted):
+    with (workspace / file).open("a") as source:
+        source.write("# edited\n")
+    run = workspace.repro()
+    assert (run.stages, run.extracted) == (stages, extracted)
+
+
+def test_other_training_code_gives_another_model_and_extracts_nothing(workspace):
+    workspace.replace("vqa_pipeline/training/step.py", "(0.9, 0.98)", "(0.5, 0.9)")
+    assert workspace.repro().stages == MODEL
+
+
+def test_other_questions_extract_nothing(workspace):
+    workspace.replace("vqa_pipeline/datasets/scene_questions.py", "shapes are there", "things")
+    assert workspace.repro().stages == {"prepare", "build_vocab", "encode_questions"} | MODEL
+
+
+@needs_detectron2
+def test_other_selection_code_never_reuses_features(workspace):
+    workspace.replace("vqa_pipeline/vision/selection.py", "min(min_regions,", "min(5,")
+    run = workspace.repro()
+    assert (run.stages, run.extracted) == ({"extract_features"} | MODEL, PICTURES)
+
+
+def test_going_back_to_earlier_parameters_runs_nothing(workspace):
+    before = workspace.scores()
+    workspace.set({"train.epochs": 1})
+    workspace.repro()
+    workspace.set({"train.epochs": TINY["train.epochs"]})
+    assert workspace.repro().stages == set()
+    assert workspace.scores() == before
+
+
+def test_comparing_runs_as_the_readme_shows(workspace):
+    before = workspace.scores()["overall"]
+    output = workspace.run("dvc", "exp", "run", "--temp", "-S", "model.levels=last").stdout
+    assert "Running stage 'train'" in output
+    assert "Extracting" not in output
+    assert workspace.run("git", "status", "--porcelain").stdout == ""
+
+    workspace.run("dvc", "exp", "run", "-S", "train.epochs=9")
+    after = workspace.scores()["overall"]
+    diff = json.loads(workspace.run("dvc", "metrics", "diff", "--json").stdout)
+    overall = diff["metrics/accuracy.json"]["overall"]
+    assert (overall["old"], overall["new"]) == (before, after)
+
+    table = workspace.run("dvc", "exp", "show", "--only-changed", "--md").stdout
+    assert all(text in table for text in ("model.levels", "last", "train.epochs", str(after)))
+
+    workspace.run("dvc", "plots", "diff")
+    page = (workspace / "dvc_plots/index.html").read_text()
+    assert all(text in page for text in ("val_accuracy", "Training loss", "how many", "HEAD"))
+
+
+def test_vqa_score_agrees_with_evaluate(workspace):
+    files = ("data/scenes/val_annotations.json", "data/results/val.json")
+    printed = json.loads(workspace.run("vqa", "score", *files, "--json").stdout)
+    for name in ("split", "metric", "questions", "overall", "by_answer_type"):
+        assert printed[name] == workspace.scores()[name]
+    curve = (workspace / "metrics/training.csv").read_text().splitlines()
+    assert float(curve[-1].split(",")[-1]) == printed["overall"]
+
+
+def test_a_mistyped_parameter_stops_the_run_before_any_work(workspace):
+    workspace.set({"detector.training.seed": 1})
+    workspace.replace("params.yaml", "  epochs:", "  epohcs:")
+    assert "train.epohcs is not a parameter (did you mean train.epochs?)" in workspace.error()
+    assert (workspace / "data/detector/detector.json").exists()
+
+
+def test_training_on_val_gives_a_result_file_and_no_score(workspace):
+    workspace.set({"train.splits": ["train", "val"]})
+    assert "evaluate.split is val, which train.splits includes" in workspace.error()
+    workspace.set({"evaluate.split": None})
+    workspace.repro()
+    assert workspace.scores() == {}
+    assert [path.name for path in (workspace / "data/results").iterdir()] == ["test.json"]
+
+
+def test_vqa_clean_asks_and_then_extraction_starts_afresh(workspace):
+    workspace.run("sh", "-c", "echo n | vqa clean", fails=True)
+    assert (workspace / "data/features").exists()
+    workspace.run("sh", "-c", "echo y | vqa clean")
+    assert workspace.repro("-fs", "extract_features").extracted == PICTURES
+
+
+def test_without_detectron2_the_demo_uses_grid_features_and_says_so(workspace, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['detectron2'] = None")
+    run = workspace.repro(PYTHONPATH=str(tmp_path))
+    assert "detectron2 is not installed, so the features are: grid" in run.output
+    assert workspace.scores()["features"] == "grid"
+
+    workspace.set({"features.source": "regions"})
+    failed = workspace.run("dvc", "repro", fails=True, PYTHONPATH=str(tmp_path))
+    assert "error: region features need detectron2" in failed.stderr

@@ -1,0 +1,108 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+from tests.imports import PROJECT
+from tests.test_store import EXTRACTOR, random_regions, write_store
+from vqa_pipeline.console import InputError
+from vqa_pipeline.evaluation.scores import evaluate
+from vqa_pipeline.evaluation.settings import EvaluateSettings
+from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.models.cross_memory import CrossMemoryModel, Sizes
+from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.presets import compose
+from vqa_pipeline.text.tokens import encode
+from vqa_pipeline.training.batches import Examples, Targets
+from vqa_pipeline.training.loop import epoch_order, train
+from vqa_pipeline.training.saved_model import Card, SavedModel
+from vqa_pipeline.training.seen import fingerprint_examples
+from vqa_pipeline.training.settings import TrainSettings
+
+DEMO, PAPER = (compose(name, folder=PROJECT / "presets") for name in ("demo", "paper"))
+WORDS, ANSWERS = ["PAD", "UNK", "what", "which"], ["ant", "bee", "cat", "dog"]
+PICTURES = {answer: random_regions(n, count=9 - n) for n, answer in enumerate(ANSWERS)}
+
+
+def fit(store, **changes):
+    """Train a model to name each of the four pictures."""
+    torch.manual_seed(0)
+    model, sizes = ModelSettings.read(DEMO), Sizes(len(WORDS), 4, 8, len(ANSWERS))
+    settings = TrainSettings.read(DEMO).model_copy(
+        update={"epochs": 40, "decay_after": []} | changes
+    )
+    network = CrossMemoryModel(model, sizes)
+    examples = Examples(store, store.rows_of(ANSWERS), encode(["what"] * 4, WORDS, 3))
+    targets = Targets(pa.array([[0], [1], [2], [3]]), pa.array([[1.0]] * 4), 4)
+    train(network, examples, targets, settings, choose_hardware("float32"), None)
+    card = Card(
+        model=model.model_dump(),
+        sizes=sizes,
+        max_tokens=3,
+        extractor=EXTRACTOR,
+        train=settings.model_dump(),
+        commonest_answer="ant",
+        provenance={},
+        words=WORDS,
+        answers=ANSWERS,
+    )
+    return SavedModel(card, network, fingerprint_examples(examples, WORDS))
+
+
+def score(model, store):
+    columns = {
+        "split": ["val"] * 4,
+        "question_id": [5, 6, 7, 8],
+        "image_id": ANSWERS,
+        "question": ["What?", "what", "what", "Which?"],
+        "answers": [[answer] * 10 for answer in ANSWERS],
+        "answer_type": ["other"] * 4,
+        "question_type": ["what"] * 4,
+    }
+    settings = EvaluateSettings.read(DEMO)
+    return evaluate(model, pa.table(columns), store, settings, choose_hardware("float32"))
+
+
+def test_a_saved_model_scores_with_its_controls_and_its_overlap(tmp_path):
+    store = write_store("store", PICTURES)
+    fit(store).save(tmp_path / "model")
+    evaluation = score(SavedModel.load(tmp_path / "model"), store)
+    expected = {
+        "overall": 100,
+        "shuffled_images": 0,
+        "prior": 25,
+        "pictures_also_in_training": 4,
+        "questions_also_in_training": 3,
+    }
+    assert {name: evaluation.summary[name] for name in expected} == expected
+    assert evaluation.results["val"][1] == {"question_id": 6, "answer": "bee"}
+
+
+def test_a_model_refuses_other_features_and_damaged_weights(tmp_path):
+    model = fit(write_store("store", PICTURES), epochs=1)
+    with pytest.raises(InputError, match=r"another extractor .* differ in settings"):
+        score(model, write_store("other", PICTURES, Extractor("grid", 1, None, {"cells": 3})))
+    model.save(tmp_path / "model")
+    weights = tmp_path / "model/weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"1234")
+    with pytest.raises(InputError, match=r"weights\.safetensors is damaged"):
+        SavedModel.load(tmp_path / "model")
+
+
+def test_a_loss_that_is_not_finite_stops_training():
+    with pytest.raises(InputError, match="not finite"):
+        fit(write_store("store", PICTURES), learning_rate=1e30)
+
+
+def test_the_papers_schedule_is_mcans():
+    settings = TrainSettings.read(PAPER)
+    rates = [settings.rate_in(epoch) / 1e-4 for epoch in range(1, settings.epochs + 1)]
+    assert rates == pytest.approx([0.25, 0.5, 0.75, *[1] * 7, 0.2, 0.2, 0.04])
+
+
+def test_each_epoch_has_its_own_order_of_whole_batches():
+    first, second = (epoch_order(200, TrainSettings.read(PAPER), epoch) for epoch in (1, 2))
+    assert first.shape == (3, 64)
+    assert len(np.unique(first)) == 192
+    assert not np.array_equal(first, second)

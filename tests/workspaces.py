@@ -1,0 +1,111 @@
+"""Copies of the project to run the real DVC in."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.imports import PROJECT
+from vqa_pipeline.params import read_yaml
+from vqa_pipeline.presets import assign, compose, write_params
+
+ALWAYS_RUN = {"sources", "images"}
+TINY = {
+    "dataset.scenes.train": 12,
+    "dataset.scenes.val": 4,
+    "dataset.scenes.test": 2,
+    "dataset.scenes.boxed": 8,
+    "detector.training.steps": 3,
+    "detector.training.batch_size": 2,
+    "features.min_regions": 3,
+    "answers.min_count": 1,
+    "model.width": 16,
+    "model.lstm_width": 16,
+    "train.epochs": 2,
+    "train.batch_size": 32,
+}
+
+
+class Workspace:
+    def __init__(self, folder):
+        self.folder = folder
+
+    @classmethod
+    def create(cls, folder, preset, changes):
+        ignore = shutil.ignore_patterns("__pycache__")
+        for name in ("vqa_pipeline", "stages", "presets"):
+            shutil.copytree(PROJECT / name, folder / name, ignore=ignore)
+        (folder / ".dvc").mkdir()
+        for name in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
+            shutil.copy(PROJECT / name, folder / name)
+        write_params(folder / "params.yaml", compose(preset, folder=PROJECT / "presets"))
+        workspace = cls(folder)
+        workspace.set(changes)
+        workspace.run("git", "init", "--quiet")
+        workspace.run("git", "config", "user.name", "Test")
+        workspace.run("git", "config", "user.email", "test@example.com")
+        workspace.commit()
+        return workspace
+
+    def copy(self, folder):
+        shutil.copytree(self.folder, folder, symlinks=True)
+        return Workspace(folder)
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def set(self, changes):
+        params = read_yaml(self / "params.yaml", keep_comments=True)
+        for key, value in changes.items():
+            assign(params, key, str(value) if isinstance(value, Path) else value)
+        write_params(self / "params.yaml", params)
+
+    def replace(self, name, old, new):
+        text = (self / name).read_text()
+        assert old in text
+        (self / name).write_text(text.replace(old, new))
+
+    def commit(self):
+        self.run("git", "add", "--all")
+        self.run("git", "commit", "--quiet", "--allow-empty", "--message", "Test")
+
+    def run(self, *command, fails=False, **variables):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        own = {"PATH": path, "DVC_SITE_CACHE_DIR": f"{self.folder}-dvc-site"}
+        done = subprocess.run(
+            [str(part) for part in command],
+            cwd=self.folder,
+            env=os.environ | own | variables,
+            capture_output=True,
+            text=True,
+        )
+        assert bool(done.returncode) == fails, done.stdout + done.stderr
+        return done
+
+    def repro(self, *arguments, **variables):
+        return Run(self.run("dvc", "repro", *arguments, **variables).stdout)
+
+    def error(self, *command):
+        """The one line with which a command fails."""
+        stderr = self.run(*(command or ("dvc", "repro")), fails=True).stderr
+        assert "Traceback" not in stderr, stderr
+        (line,) = (line for line in stderr.splitlines() if line.startswith("error: "))
+        assert not list((self / "data").rglob("*.partial"))
+        return line
+
+    def json(self, name):
+        return json.loads((self / name).read_text())
+
+    def scores(self):
+        return self.json("metrics/accuracy.json")
+
+
+class Run:
+    def __init__(self, output):
+        self.output = output
+        self.stages = set(re.findall(r"Running stage '(\w+)'", output)) - ALWAYS_RUN
+        counts = re.findall(r"^Extracting (\d+) of", output, re.MULTILINE)
+        self.extracted = sum(map(int, counts))
