@@ -16,22 +16,28 @@ stages:
     deps:
       - data/sources/questions.json
       - data/sources/boxes.json
-      - data/sources/feature_source.json
+      - data/sources/detector_source.json
       - stages/prepare.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/coco_boxes.py
+      - vqa_pipeline/datasets/own_table.py
       - vqa_pipeline/datasets/reading.py
       - vqa_pipeline/datasets/scene_files.py
       - vqa_pipeline/datasets/scene_questions.py
       - vqa_pipeline/datasets/scenes.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/datasets/table_files.py
+      - vqa_pipeline/datasets/visual_genome.py
+      - vqa_pipeline/datasets/vizwiz.py
       - vqa_pipeline/datasets/vqa_json.py
+      - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/params.py
       - vqa_pipeline/tables.py
+      - vqa_pipeline/text/normalise.py
       - vqa_pipeline/vision/detector/settings.py
       - vqa_pipeline/workspace.py
     outs:
@@ -47,6 +53,7 @@ stages:
       - data/tables/questions.parquet
       - stages/build_vocab.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
@@ -68,6 +75,7 @@ stages:
       - data/vocab/words.parquet
       - stages/encode_questions.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
@@ -87,6 +95,7 @@ stages:
       - data/tables/answers.parquet
       - stages/build_answers.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
@@ -103,6 +112,7 @@ stages:
     cmd: python -m stages.images
     always_changed: true
     deps:
+      - data/sources/feature_source.json
       - data/tables/pictures.parquet
       - data/tables/boxes.parquet
     outs:
@@ -111,23 +121,31 @@ stages:
   detector:
     cmd: python -m stages.detector
     params:
-      - detector.source
+      - detector.short_side
+      - detector.long_side
       - detector.network
       - detector.training
     deps:
+      - data/sources/detector_source.json
+      - data/sources/checkpoint.json
       - data/images/boxed.parquet
       - stages/detector.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
+      - vqa_pipeline/datasets/picture_list.py
       - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/downloads.py
+      - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/settings.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/plain_pickles.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/vision/detector/network.py
+      - vqa_pipeline/vision/detector/published.py
       - vqa_pipeline/vision/detector/settings.py
       - vqa_pipeline/vision/detector/start.py
       - vqa_pipeline/vision/detector/training.py
@@ -143,22 +161,31 @@ stages:
       - features
     deps:
       - data/sources/feature_source.json
+      - data/sources/saved_extractor.json
+      - data/sources/features.json
       - data/images/pictures.parquet
       - data/detector
       - stages/extract_features.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
+      - vqa_pipeline/datasets/picture_list.py
       - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/downloads.py
+      - vqa_pipeline/features/foreign.py
+      - vqa_pipeline/features/importing.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/record.py
       - vqa_pipeline/features/settings.py
       - vqa_pipeline/features/writer.py
       - vqa_pipeline/files.py
+      - vqa_pipeline/filling.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/plain_pickles.py
       - vqa_pipeline/tables.py
+      - vqa_pipeline/vision/blank.py
       - vqa_pipeline/vision/detector/network.py
       - vqa_pipeline/vision/detector/regions.py
       - vqa_pipeline/vision/extraction.py
@@ -176,6 +203,8 @@ stages:
       - model
       - train
     deps:
+      - data/sources/start.json
+      - data/detector
       - data/features
       - data/vocab
       - data/encoded_questions.parquet
@@ -183,6 +212,7 @@ stages:
       - data/tables/answers.parquet
       - stages/train.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/answering.py
       - vqa_pipeline/features/layout.py
@@ -191,6 +221,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
       - vqa_pipeline/models/cross_memory.py
       - vqa_pipeline/models/kernels.py
       - vqa_pipeline/models/packing.py
@@ -201,10 +232,12 @@ stages:
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/training/batches.py
+      - vqa_pipeline/training/card.py
       - vqa_pipeline/training/loop.py
       - vqa_pipeline/training/saved_model.py
       - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/settings.py
+      - vqa_pipeline/training/start.py
       - vqa_pipeline/training/step.py
       - vqa_pipeline/workspace.py
     outs:
@@ -244,9 +277,11 @@ stages:
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
       - vqa_pipeline/tables.py
+      - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/training/batches.py
+      - vqa_pipeline/training/card.py
       - vqa_pipeline/training/saved_model.py
       - vqa_pipeline/training/seen.py
       - vqa_pipeline/workspace.py

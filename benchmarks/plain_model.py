@@ -9,8 +9,7 @@ import re
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.cross_memory import Sizes
-from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 
 class Attention(nn.Module):

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.models.cross_memory import Sizes
-from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.models.settings import ModelSettings, Sizes
 from vqa_pipeline.params import read_yaml
 
 SIZES = Sizes(words=20_572, word_width=300, feature_width=2048, answers=3129)

@@ -2,8 +2,8 @@
 # `vqa preset NAME` rewrites params.yaml as presets/base.yaml with that preset's changes.
 
 dataset:
-  format: vqa  # vqa (the official JSON files) or scenes (the drawn demo)
-  root: inputs/vqa2  # the folder that holds the files below
+  format: vqa  # vqa (the official JSON files), table (your own), vizwiz, visual_genome or scenes (the demo)
+  root: inputs/vqa2  # the folder or address that holds the files below
   train:
     questions: v2_OpenEnded_mscoco_train2014_questions.json
     annotations: v2_mscoco_train2014_annotations.json
@@ -16,6 +16,20 @@ dataset:
     questions: v2_OpenEnded_mscoco_test2015_questions.json  # null for no test split
     annotations: null
     images: test2015
+  holdout: 0.1  # if there is no val split, the share of training pictures that become one
+  limit: null  # for a quick trial, the most pictures in each split
+  columns:  # of a table; null finds a column by its usual name
+    image: null
+    question: null
+    answers: null
+    answer_separator: null
+    split: null
+    question_id: null
+    answer_type: null
+    question_type: null
+  extra:  # Visual Genome's questions about the same pictures, as the splits extra and extra_val
+    questions: null
+    image_data: null
   scenes:  # how many pictures the demo draws
     train: 4000
     val: 500
@@ -24,7 +38,18 @@ dataset:
     seed: 0
 
 detector:
-  source: train
+  source: visual_genome  # visual_genome (bottom-up), detectron2 (any C4 model) or train
+  short_side: 600  # pictures are resized to this, or less if they would pass long_side;
+  long_side: 1000  # a detectron2 config has its own
+  visual_genome:
+    weights: https://huggingface.co/unc-nlp/frcnn-vg-finetuned/resolve/main/pytorch_model.bin
+    objects: https://raw.githubusercontent.com/peteanderson80/bottom-up-attention/master/data/genome/1600-400-20/objects_vocab.txt
+    attributes: https://raw.githubusercontent.com/peteanderson80/bottom-up-attention/master/data/genome/1600-400-20/attributes_vocab.txt
+  detectron2:
+    config: null
+    weights: null
+    objects: null  # class names, one a line
+  # The rest is for source: train.
   boxes:  # COCO instance format; with null, the demo's own
     annotations: null
     images: null
@@ -33,8 +58,6 @@ detector:
     width: 64  # features are 32 times as wide
     anchor_sizes: [32, 64, 128, 256, 512]
     pool_size: 14
-    short_side: 600  # pictures are resized to this,
-    long_side: 1000  # or less if they would pass this
   training:
     start: resnet50.a1_in1k  # a timm ResNet, or null to train from scratch
     steps: 90000
@@ -44,7 +67,8 @@ detector:
     seed: 0
 
 features:
-  source: regions  # regions (Faster R-CNN) or grid (ImageNet CNN); auto is for the demo
+  source: regions  # regions (Faster R-CNN), grid (ImageNet CNN), files (your own) or none; auto is for the demo
+  unreadable: stop  # or skip such pictures
   min_regions: 10  # make these two equal for a fixed count
   max_regions: 100
   min_confidence: 0.2
@@ -54,11 +78,16 @@ features:
     network: resnet50.a1_in1k  # any timm CNN
     size: 448  # pictures are resized to size x size
     cells: 7  # giving cells x cells regions
+  files:
+    format: tsv  # tsv, npz, hdf5 or lmdb
+    paths: null
+    extractor: null  # any name for what made them; models accept only features of the same name
 
 vocab:
   splits: [train]  # whose words are listed
   min_count: 1
-  vectors: inputs/glove.6B.300d.txt  # a GloVe file, or word2vec to learn them from the questions
+  tokeniser: unicode  # or mcan, which is the same on ASCII
+  vectors: https://nlp.stanford.edu/data/glove.6B.zip  # a GloVe file, gensim:NAME, or word2vec to learn them from the questions
   width: 300
 
 questions:
@@ -86,6 +115,8 @@ model:
 
 train:
   splits: [train]
+  init_from: null  # a saved model to fine-tune
+  freeze: []  # any of embedding, lstm, regions, encoder, decoder, pooling, classifier
   epochs: 13
   batch_size: 64
   learning_rate: 0.0001
@@ -98,5 +129,6 @@ train:
 evaluate:
   split: val  # val, test, or null for the test result file alone
   rule: 2021  # the official accuracy's current rule, or 2016
+  result_key: question_id  # or image, for VizWiz's result file
   precision: auto
   seed: 0  # of the shuffled_images control

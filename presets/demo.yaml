@@ -2,13 +2,14 @@
 dataset:
   format: scenes
 detector:
+  source: train
+  short_side: 128
+  long_side: 192
   network:
     blocks: [1, 1, 1, 1]
     width: 8
     anchor_sizes: [20, 30, 44]
     pool_size: 6
-    short_side: 128
-    long_side: 192
   training:
     start: null
     steps: 800

@@ -4,5 +4,6 @@
 # towards the 3,129. So its vocabularies, though never its weights, have seen held-out data.
 vocab:
   splits: [train, val, test]
+  tokeniser: mcan
 answers:
   splits: [train, val]

@@ -11,7 +11,7 @@ from vqa_pipeline.inputs import check_stamp
 from vqa_pipeline.tables import in_splits, read_table, write_table
 from vqa_pipeline.text.settings import VocabSettings
 from vqa_pipeline.text.tokens import list_words, tokenise
-from vqa_pipeline.text.vectors import coverage, read_glove, train_word2vec, vector_table
+from vqa_pipeline.text.vectors import coverage, read_vectors, train_word2vec, vector_table
 
 
 def main() -> None:
@@ -20,17 +20,20 @@ def main() -> None:
         read_table(Path("data/tables/questions.parquet")), settings.splits, "vocab.splits"
     )
     questions = progress(table["question"].to_pylist(), "Tokenising", "questions")
-    sentences = [tokenise(question) for question in questions]
+    sentences = [tokenise(question, settings.tokeniser) for question in questions]
     words = list_words(sentences, settings.min_count)
 
     if files := settings.vector_files():
-        vectors = read_glove(files[0], words, settings.width)
+        vectors = read_vectors(files[0], words, settings.width)
         check_stamp("vectors", files)
     else:
         vectors = train_word2vec(sentences, settings.width)
 
     with replacing_folder(Path("data/vocab")) as out:
-        write_table(out / "words.parquet", pa.table({"word": words}))
+        write_table(
+            out / "words.parquet",
+            pa.table({"word": words}, metadata={"tokeniser": settings.tokeniser}),
+        )
         weights = safetensors.numpy.save({"vectors": vector_table(words, vectors)})
         (out / "vectors.safetensors").write_bytes(weights)
     print(coverage(sentences, words, vectors))

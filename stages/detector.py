@@ -1,13 +1,17 @@
-"""Train the Faster R-CNN on the boxed pictures."""
+"""Provide the Faster R-CNN: a published one, one trained on boxes, or a saved model's."""
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from vqa_pipeline.console import exit_on_error
-from vqa_pipeline.datasets.picture_files import PictureFolder
+from vqa_pipeline.datasets.picture_files import Pictures
+from vqa_pipeline.datasets.picture_list import read_picture
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.settings import require_detectron2
-from vqa_pipeline.files import replacing_folder, write_json
+from vqa_pipeline.files import read_json, replacing_folder, write_json
+from vqa_pipeline.inputs import STAMPS, Input, check_stamp
+from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.tables import read_table
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 
@@ -15,33 +19,56 @@ OUT = Path("data/detector")
 
 
 def main() -> None:
-    boxed = read_table(Path("data/images/boxed.parquet")).to_pylist()
-    if not boxed:
+    source = read_json(STAMPS / "detector_source.json", object)
+    if source is None:
         print("These features need no detector")
         with replacing_folder(OUT) as out:
             write_json(out / "detector.json", None)
         return
+    if source == "saved":
+        copy_saved()
+        return
 
     require_detectron2()
-    from vqa_pipeline.hardware import choose_hardware
     from vqa_pipeline.vision.detector.network import save_detector
-    from vqa_pipeline.vision.detector.training import BoxedPicture, train_detector
+    from vqa_pipeline.vision.detector.published import convert_checkpoint
 
     settings = DetectorSettings.read()
-    folder = PictureFolder(settings.box_input("images", DatasetSettings.read()))
+    if source == "train":
+        save_detector(OUT, *train(settings))
+    else:
+        converted = convert_checkpoint(settings)
+        check_stamp("checkpoint", settings.checkpoint_files())
+        save_detector(OUT, *converted)
+
+
+def copy_saved() -> None:
+    # Read as a bare value, so that editing the training settings' code never retrains a detector.
+    model = Input("train.init_from", read_yaml(PARAMS)["train"]["init_from"])
+    files = sorted((model.path() / "detector").iterdir())
+    with replacing_folder(OUT) as out:
+        for file in files:
+            (out / file.name).write_bytes(file.read_bytes())
+        check_stamp("checkpoint", [Input(model.parameter, str(file)) for file in files])
+
+
+def train(settings: DetectorSettings) -> tuple[Any, Any]:
+    from vqa_pipeline.hardware import choose_hardware
+    from vqa_pipeline.vision.detector.training import BoxedPicture, train_detector
+
+    files = Pictures([settings.box_input("images", DatasetSettings.read())])
     pictures = [
         BoxedPicture(
             row["file"],
-            partial(folder.read, row["file"], row["key"]),
+            partial(read_picture, files, row["file"], row["key"]),
             row["boxes_xyxy"],
             row["labels"],
         )
-        for row in boxed
+        for row in read_table(Path("data/images/boxed.parquet")).to_pylist()
     ]
     hardware = choose_hardware("float32")
     print(f"Training a detector on {len(pictures):,} pictures, on {hardware}")
-    trained = train_detector(pictures, settings.network, settings.training, hardware.device)
-    save_detector(OUT, *trained)
+    return train_detector(pictures, settings, hardware.device)
 
 
 if __name__ == "__main__":

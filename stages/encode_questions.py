@@ -2,23 +2,23 @@
 
 from pathlib import Path
 
-import pyarrow as pa
-
 from vqa_pipeline.console import exit_on_error, progress
-from vqa_pipeline.tables import read_table, write_table
+from vqa_pipeline.tables import read_table, with_token_ids, write_table
 from vqa_pipeline.text.settings import QuestionSettings
-from vqa_pipeline.text.tokens import encode
+from vqa_pipeline.text.tokens import PAD, encode
 
 
 def main() -> None:
     max_tokens = QuestionSettings.read().max_tokens
     table = read_table(Path("data/tables/questions.parquet"))
-    words = read_table(Path("data/vocab/words.parquet"))["word"].to_pylist()
+    vocabulary = read_table(Path("data/vocab/words.parquet"))
+    words, rule = vocabulary["word"].to_pylist(), vocabulary.schema.metadata[b"tokeniser"].decode()
     questions = progress(table["question"].to_pylist(), "Encoding", "questions")
-    token_ids = encode(questions, words, max_tokens)
-    column = pa.FixedSizeListArray.from_arrays(token_ids.ravel(), max_tokens)
-    encoded = table.drop_columns("question").append_column("token_ids", column)
+    token_ids = encode(questions, words, max_tokens + 1, rule)  # one more shows which are cut
+    encoded = with_token_ids(table.drop_columns("question"), token_ids[:, :-1])
     write_table(Path("data/encoded_questions.parquet"), encoded)
+    cut = (token_ids[:, -1] != PAD).sum()
+    print(f"{cut:,} of {len(table):,} questions are cut to questions.max_tokens ({max_tokens})")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.files import replacing, replacing_folder, write_json
 from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.tables import read_side_by_side
+from vqa_pipeline.tables import read_side_by_side, write_table
 from vqa_pipeline.training.saved_model import SavedModel
 
 TABLES, RESULTS = Path("data/tables"), Path("data/results")
@@ -27,8 +27,11 @@ def main() -> None:
     evaluation = evaluate(model, table, FeatureStore("data/features"), settings, hardware)
 
     with replacing_folder(RESULTS) as out:
-        for split, results in evaluation.results.items():
-            write_json(out / f"{split}.json", results, indent=-1)
+        for split, predictions in evaluation.predictions.items():
+            write_table(out / f"{split}.parquet", predictions)
+            key = "image_id" if settings.result_key == "image" else "question_id"
+            results = predictions.select([key, "answer"]).rename_columns({key: settings.result_key})
+            write_json(out / f"{split}.json", results.to_pylist(), indent=-1)
     write_json(Path("metrics/accuracy.json"), evaluation.summary)
     with replacing(Path("metrics/question_types.csv")) as partial:
         rows = list(evaluation.by_question_type.items())
@@ -36,7 +39,7 @@ def main() -> None:
 
     if evaluation.summary:
         print(format_scores(evaluation.summary))
-    if "test" in evaluation.results:
+    if "test" in evaluation.predictions:
         print(f"The test split's answers are in {RESULTS / 'test.json'}")
 
 

@@ -1,39 +1,39 @@
 """Fill the feature store. Pictures that this extractor has seen before are not extracted again."""
 
-from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from vqa_pipeline.console import exit_on_error
-from vqa_pipeline.datasets.picture_files import PictureFolder
+from vqa_pipeline.datasets.picture_list import listed_pictures, questions_about
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.features.foreign import list_feature_files
+from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.settings import FeatureSettings
 from vqa_pipeline.files import read_json
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.inputs import STAMPS
+from vqa_pipeline.filling import FaultPolicy, extract_store, import_store
+from vqa_pipeline.inputs import STAMPS, check_stamp
 from vqa_pipeline.tables import read_table
-from vqa_pipeline.vision.extraction import Picture, fill_store, load_extractor
+
+OUT = Path("data/features")
 
 
 def main() -> None:
-    dataset = DatasetSettings.read()
+    dataset, settings = DatasetSettings.read(), FeatureSettings.read()
     source = read_json(STAMPS / "feature_source.json", str)
-    hardware = choose_hardware("float32")
-    extractor = load_extractor(source, FeatureSettings.read(), Path("data/detector"), hardware)
+    listed = read_table(Path("data/images/pictures.parquet"))
+    policy = FaultPolicy.of(settings, questions_about)
+    if source == "files":
+        check_stamp("features", list_feature_files(settings.files))
+        import_store(OUT, listed, settings.files, dataset.numbers_pictures, policy)
+        return
 
-    @cache
-    def folder_of(split: str) -> PictureFolder:
-        return PictureFolder(dataset.required(split, "images"))
+    from vqa_pipeline.vision.extraction import load_extractor
 
-    pictures = [
-        Picture(
-            row["image_id"],
-            row["key"],
-            row["file"],
-            partial(folder_of(row["listed_in"]).read, row["file"], row["key"]),
-        )
-        for row in read_table(Path("data/images/pictures.parquet")).to_pylist()
-    ]
-    fill_store(Path("data/features"), pictures, extractor)
+    saved: Any = read_json(STAMPS / "saved_extractor.json", object)
+    if saved:
+        settings = settings.as_used_by(Extractor(**saved))
+    extractor = load_extractor(source, settings, Path("data/detector"))
+    extract_store(OUT, listed_pictures(listed, dataset), extractor, policy)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def main() -> None:
 
     tables = read_dataset(dataset) | {"boxes": BOXES.empty_table()}
     check_stamp("questions", dataset.question_files())
-    if read_json(STAMPS / "feature_source.json", str) == "regions":
+    if read_json(STAMPS / "detector_source.json", object) == "train":
         tables["boxes"] = read_boxes(detector.box_input("annotations", dataset))
         check_stamp("boxes", detector.box_files(dataset))
 

@@ -3,28 +3,31 @@
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import safetensors.torch
 import torch
 
-from vqa_pipeline.console import exit_on_error
+from vqa_pipeline.console import InputError, exit_on_error
 from vqa_pipeline.evaluation.accuracy import Scorer
-from vqa_pipeline.evaluation.answering import answer_all
+from vqa_pipeline.evaluation.answering import Answerer, require_boxes
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.files import replacing
-from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.hardware import Hardware, choose_hardware
 from vqa_pipeline.hashes import hash_file
-from vqa_pipeline.models.cross_memory import CrossMemoryModel, Sizes
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.tables import answered, has_answers, read_side_by_side, read_table
-from vqa_pipeline.text.answers import count_answers
-from vqa_pipeline.training.batches import Examples, Targets
+from vqa_pipeline.text.answers import count_answers, is_exact_match
+from vqa_pipeline.training.batches import Examples, Targets, has_features
+from vqa_pipeline.training.card import Card
 from vqa_pipeline.training.loop import train
-from vqa_pipeline.training.saved_model import Card, SavedModel
+from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.training.seen import fingerprint_examples
 from vqa_pipeline.training.settings import TrainSettings
+from vqa_pipeline.training.start import carried_network, freeze, fresh_network
 
 QUESTION_TABLES = (
     Path("data/encoded_questions.parquet"),
@@ -39,53 +42,82 @@ def main() -> None:
     model, settings = ModelSettings.read(), TrainSettings.read()
     hardware = choose_hardware(settings.precision)
     table, store = read_side_by_side(*QUESTION_TABLES), FeatureStore(FEATURES)
-    words, answers = (
-        read_table(WORDS)["word"].to_pylist(),
-        read_table(ANSWERS)["answer"].to_pylist(),
-    )
-    rows = answered(table, settings.splits, "train.splits")
+    vocabulary, answers = read_table(WORDS), read_table(ANSWERS)["answer"].to_pylist()
+    words, vectors = vocabulary["word"].to_pylist(), safetensors.torch.load_file(VECTORS)["vectors"]
+    rows, skipped = training_rows(table, settings, store)
     examples = Examples.of(rows, store)
+    trained_on = fingerprint_examples(examples, words)
+
+    torch.manual_seed(settings.seed)
+    if start := settings.start():
+        saved = SavedModel.load(start.path())
+        saved.require_extractor_of(store)
+        network = carried_network(saved, model.dropout, vectors, words, answers)
+        trained_on = pa.concat_tables([saved.trained_on, trained_on])
+    else:
+        network = fresh_network(model, vectors, store.manifest.feature_width, len(answers))
+    freeze(network, settings.freeze)
+    if network.settings.box_geometry:
+        require_boxes(examples)
+
+    card = Card(
+        model=network.settings.model_dump(),
+        sizes=network.sizes,
+        tokeniser=vocabulary.schema.metadata[b"tokeniser"].decode(),
+        max_tokens=examples.token_ids.shape[1],
+        extractor=store.manifest.extractor,
+        train=settings.model_dump() | {"init_from": start and saved.card.weights_sha256},
+        skipped_questions=skipped,
+        commonest_answer=count_answers(rows, is_exact_match(table)).most_common(1)[0][0],
+        provenance=provenance(hardware),
+        words=words,
+        answers=answers,
+    )
+
+    def validator(val: pa.Table) -> Callable[[], float]:
+        scorer, answerer = (
+            Scorer(val, exact=is_exact_match(table)),
+            Answerer(card, val, store, hardware),
+        )
+        return lambda: scorer.overall(answerer(network, "Validating"))
+
+    can_validate = "val" not in settings.splits and has_answers(table, "val")
+    validate = validator(answered(table, ["val"], "dataset")) if can_validate else None
+    weights = sum(
+        parameter.numel() for parameter in network.parameters() if parameter.requires_grad
+    )
+    print(f"Training {weights:,} weights on {len(examples):,} questions, on {hardware}")
+    curve = train(network, examples, Targets.of(rows, len(answers)), settings, hardware, validate)
+
+    detector = Path("data/detector") if card.extractor.kind == "regions" else None
+    SavedModel(card, network, trained_on).save(Path("data/model"), detector)
+    with replacing(Path("metrics/training.csv")) as partial:
+        columns = ["epoch", "learning_rate", "loss", "val_accuracy"]
+        pd.DataFrame(curve, columns=columns).to_csv(partial, index=False)
+
+
+def training_rows(
+    table: pa.Table, settings: TrainSettings, store: FeatureStore
+) -> tuple[pa.Table, int]:
+    """The rows to train on, and how many were left out because their picture was skipped."""
+    rows = answered(table, settings.splits, "train.splits")
+    # As in MCAN and BAN, an extra question is used only if the model can give its answer.
+    is_extra = pc.field("split").isin(["extra", "extra_val"])
+    rows = rows.filter(~is_extra | (pc.list_value_length(pc.field("answer_ids")) > 0))
+    usable = rows.filter(has_features(rows, store))
+    if not len(usable):
+        raise InputError("train.splits leaves no question with a picture and an answer to learn")
+    return usable, len(rows) - len(usable)
+
+
+def provenance(hardware: Hardware) -> dict[str, Any]:
     inputs = (*QUESTION_TABLES, WORDS, VECTORS, ANSWERS, FEATURES / "index.parquet")
-    provenance = {
+    return {
         "versions": {name: version(name) for name in ("vqa-pipeline", "torch", "numpy")},
         "device": hardware.device.type,
         "precision": hardware.precision,
         "inputs_sha256": {str(path): hash_file(path) for path in inputs},
     }
-
-    torch.manual_seed(settings.seed)
-    vectors = safetensors.torch.load_file(VECTORS)["vectors"]
-    sizes = Sizes(len(words), vectors.shape[1], store.manifest.feature_width, len(answers))
-    network = CrossMemoryModel(model, sizes)
-    network.embedding.load_state_dict({"weight": vectors})
-
-    def validator(val: pa.Table) -> Callable[[], float]:
-        scorer, held_out = Scorer(val), Examples.of(val, store)
-        return lambda: scorer.overall(
-            answer_all(network, answers, held_out, hardware, "Validating")
-        )
-
-    can_validate = "val" not in settings.splits and has_answers(table, "val")
-    validate = validator(answered(table, ["val"], "dataset")) if can_validate else None
-    weights = sum(parameter.numel() for parameter in network.parameters())
-    print(f"Training {weights:,} weights on {len(examples):,} questions, on {hardware}")
-    curve = train(network, examples, Targets.of(rows, len(answers)), settings, hardware, validate)
-
-    card = Card(
-        model=model.model_dump(),
-        sizes=sizes,
-        max_tokens=examples.token_ids.shape[1],
-        extractor=store.manifest.extractor,
-        train=settings.model_dump(),
-        commonest_answer=count_answers(rows).most_common(1)[0][0],
-        provenance=provenance,
-        words=words,
-        answers=answers,
-    )
-    SavedModel(card, network, fingerprint_examples(examples, words)).save(Path("data/model"))
-    with replacing(Path("metrics/training.csv")) as partial:
-        columns = ["epoch", "learning_rate", "loss", "val_accuracy"]
-        pd.DataFrame(curve, columns=columns).to_csv(partial, index=False)
 
 
 if __name__ == "__main__":

@@ -54,6 +54,12 @@ def test_where_the_two_rules_differ(humans, prediction, current, older):
     assert [Scorer(table, rule).overall([prediction]) for rule in (2021, 2016)] == [current, older]
 
 
+def test_exact_match_ignores_case_and_spacing_but_no_sign():
+    scorer = Scorer(pa.table({"answers": [["Left  lung"], ["-5"], ["CT", "CT scan"]]}), exact=True)
+    assert scorer.each(["left lung", "5", "ct scan"]).tolist() == [1, 0, 1]
+    assert scorer.name == "exact match"
+
+
 def test_exact_ties_round_up_as_in_python_2():
     assert percent(np.array([1.0] + [0.0] * 31)) == 3.13
 

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 from random import Random
 
@@ -10,7 +11,7 @@ import pytest
 from vqa_pipeline import hashes
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.coco_boxes import read_boxes
-from vqa_pipeline.datasets.picture_files import PictureFolder
+from vqa_pipeline.datasets.picture_files import Pictures
 from vqa_pipeline.datasets.scene_questions import ask_about, simulate_answers
 from vqa_pipeline.datasets.scenes import COLOURS_RGB, compose_scene, draw_png
 from vqa_pipeline.datasets.vqa_json import read_split
@@ -40,13 +41,13 @@ QUESTIONS = [{"question_id": n, "image_id": 7, "question": "Café?"} for n in (1
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_answers_join_questions_by_id_in_any_unicode_encoding(encoding):
     annotations = [annotation(2, 7, "second"), annotation(1, 7, "first")]
-    questions, answers = read_split(
+    table = read_split(
         "val",
         written("q.json", {"questions": QUESTIONS}, encoding),
         written("a.json", {"annotations": annotations}, encoding),
     )
-    assert questions["question"].to_pylist() == ["Café?"] * 2
-    assert answers["main_answer"].to_pylist() == ["first", "second"]
+    assert table["question"].to_pylist() == ["Café?"] * 2
+    assert table["main_answer"].to_pylist() == ["first", "second"]
 
 
 @pytest.mark.parametrize(
@@ -81,12 +82,33 @@ def test_pictures_are_found_by_the_number_that_ends_their_name():
     Path("p/deep").mkdir(parents=True)
     for name in ("COCO_val2014_000042.JPG", "._COCO_val2014_000042.JPG", "deep/0.png", "7.txt"):
         Path("p", name).touch()
-    folder = PictureFolder(Input("images", "p"))
-    found = folder.find_numbered(["42", "0", "7"])
-    assert found == {"42": "COCO_val2014_000042.JPG", "0": "deep/0.png"}
+    Path("p/deep/circle").symlink_to("..")
+    found = map(Pictures([Input("images", "p")], numbered=True).find, ["42", "0", "7"])
+    assert list(found) == [(0, "COCO_val2014_000042.JPG"), (0, "deep/0.png"), None]
     Path("p/42.png").touch()
     with pytest.raises(InputError, match="several files for picture 42"):
-        PictureFolder(Input("images", "p")).find_numbered(["42"])
+        Pictures([Input("images", "p")], numbered=True).find("42")
+
+
+@pytest.mark.parametrize("place", ["photos", "photos.zip", "photos.zip/photos"])
+def test_pictures_are_found_by_the_names_that_people_type(place):
+    for name in ("cats/1.jpg", "dogs/1.jpg", "Cafe\u0301 #2.PNG", "a.b.jpg", "__MACOSX/a.b.jpg"):
+        Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("photos", name).write_text(name)
+    shutil.make_archive("photos", "zip", base_dir="photos")
+    pictures = Pictures([Input("images", place)])
+    typed = {
+        "cats/1.jpg": "cats/1.jpg",
+        "./photos/dogs/1.JPG": "dogs/1.jpg",
+        "café #2": "Cafe\u0301 #2.PNG",
+        "a.b": "a.b.jpg",
+    }
+    files = [pictures.find(name) for name in typed]
+    contents = map(pictures.read, files, pictures.keys(files))
+    assert [content.decode() for content in contents] == list(typed.values())
+    assert [pictures.find(name) for name in ("cows/1.jpg", "b.jpg", "../photos.zip")] == [None] * 3
+    with pytest.raises(InputError, match=r"several files for picture 1\.jpg"):
+        pictures.find("1.jpg")
 
 
 def test_an_overwrite_that_keeps_size_and_time_is_noticed(monkeypatch):

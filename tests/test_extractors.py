@@ -39,7 +39,8 @@ def detector(tmp_path_factory):
         BoxedPicture("", lambda data=data: data, *truth) for data, *truth in map(drawn, range(300))
     ]
     training = settings.training.model_copy(update={"steps": 600, "batch_size": 4})
-    save_detector(folder, *train_detector(pictures, settings.network, training, CPU.device))
+    settings = settings.model_copy(update={"training": training})
+    save_detector(folder, *train_detector(pictures, settings, CPU.device))
     return folder
 
 
@@ -47,7 +48,7 @@ def detector(tmp_path_factory):
 def test_a_trained_detector_finds_and_names_shapes_in_new_and_larger_pictures(detector):
     from torchvision.ops import box_iou
 
-    extractor, found = load_extractor("regions", FeatureSettings.read(DEMO), detector, CPU), []
+    extractor, found = load_extractor("regions", FeatureSettings.read(DEMO), detector), []
     for data, boxes, colours in map(drawn, range(1000, 1030)):
         picture = decode_picture(data)
         regions = extractor(picture.resize((3 * picture.width, 3 * picture.height)))
@@ -64,7 +65,7 @@ def test_the_fast_extractor_equals_stock_detectron2(detector):
     from vqa_pipeline.vision.detector.network import load_detector, network_input
 
     picture = decode_picture(drawn(2000)[0])
-    regions = load_extractor("regions", FeatureSettings.read(DEMO), detector, CPU)(picture)
+    regions = load_extractor("regions", FeatureSettings.read(DEMO), detector)(picture)
     description, stock = load_detector(detector)
     pixels, scales = network_input(picture, description.full_config())
     with torch.no_grad():
@@ -77,7 +78,7 @@ def test_the_fast_extractor_equals_stock_detectron2(detector):
 @needs_detectron2
 @pytest.mark.parametrize("size", [(1, 1), (5000, 2), (3, 900)])
 def test_tiny_and_very_long_pictures_have_regions_within_them(detector, size):
-    extractor = load_extractor("regions", FeatureSettings.read(DEMO), detector, CPU)
+    extractor = load_extractor("regions", FeatureSettings.read(DEMO), detector)
     regions = extractor(Image.new("RGB", size, "red"))
     assert len(regions.boxes)
     assert np.all((regions.boxes >= 0) & (regions.boxes <= 1.01 * np.array(2 * size)))
@@ -88,7 +89,7 @@ def test_an_imagenet_start_computes_what_timms_resnet_does():
     from vqa_pipeline.vision.detector.start import start_network
 
     settings = DetectorSettings.read(BASE)
-    _, network = start_network(settings.network, settings.training, ["cat"])
+    _, network = start_network(settings, ["cat"])
     pixels = torch.rand(3, 64, 96, generator=torch.Generator().manual_seed(0)) * 255
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     with torch.no_grad():
@@ -99,7 +100,7 @@ def test_an_imagenet_start_computes_what_timms_resnet_does():
 
     other = settings.training.model_copy(update={"start": "resnet18.a1_in1k"})
     with pytest.raises(InputError, match="not a bottleneck ResNet"):
-        start_network(settings.network, other, ["cat"])
+        start_network(settings.model_copy(update={"training": other}), ["cat"])
 
 
 def test_grid_features_keep_imagenets_opinion_of_a_photograph(reference):
@@ -127,4 +128,4 @@ def test_an_unknown_network_is_never_replaced_by_random_weights():
         compose("base", ["features.grid.network=resnet5"], PROJECT / "presets")
     )
     with pytest.raises(InputError, match=r"features\.grid\.network is 'resnet5'"):
-        load_extractor("grid", settings, Path(), CPU)
+        load_extractor("grid", settings, Path())

@@ -11,9 +11,10 @@ from benchmarks.plain_model import PlainModel, in_package_layout
 from benchmarks.workload import SIZES, Workload, paper_settings
 from tests.recipes import recipe_weights
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.models.cross_memory import CrossMemoryModel, Sizes
+from vqa_pipeline.models.cross_memory import CrossMemoryModel
 from vqa_pipeline.models.kernels import dropout
 from vqa_pipeline.models.packing import Packing
+from vqa_pipeline.models.settings import Sizes
 from vqa_pipeline.training.batches import make_batch
 
 ABLATIONS = {

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 from tests.imports import PROJECT
 from vqa_pipeline.cli import app
 from vqa_pipeline.console import InputError
-from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.presets import compose, leaves
+from vqa_pipeline.params import PARAMS, leaves, read_yaml
+from vqa_pipeline.presets import compose
 from vqa_pipeline.sections import check_params
 
 PRESETS = PROJECT / "presets"
@@ -59,7 +59,8 @@ def test_parameters_as_windows_and_people_write_them():
 def test_only_the_papers_presets_build_vocabularies_from_held_out_splits(name):
     params = compose(name, folder=PRESETS)
     beyond_train = params["vocab"]["splits"] + params["answers"]["splits"] != ["train", "train"]
-    assert beyond_train == ("MCAN" in (PRESETS / f"{name}.yaml").read_text() and name != "base")
+    assert beyond_train == (name in ("paper", "vqa2", "vqa2-test"))
+    assert not beyond_train or "MCAN" in (PRESETS / f"{name}.yaml").read_text()
 
 
 def test_vqa_preset_replaces_params_and_shows_the_changes():

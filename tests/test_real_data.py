@@ -65,7 +65,7 @@ def test_photographs_pass_a_resnet_50_faster_rcnn_to_a_score(official, reference
             "detector.source": "train",
             "detector.boxes.annotations": boxes / "instances_train2017.json",
             "detector.boxes.images": boxes / "train2017",
-            "detector.network.short_side": 160,
+            "detector.short_side": 160,
             "detector.training.steps": 2,
             "detector.training.regions": 8,
             "features.min_regions": 12,
@@ -105,7 +105,7 @@ def test_edited_moved_and_missing_inputs(official):
     picture = official / "inputs/moved/val2014/COCO_val2014_000000000042.jpg"
     whole = picture.read_bytes()
     picture.write_bytes(whole[:3000])
-    assert "COCO_val2014_000000000042.jpg: it is damaged" in official.error()
+    assert "42: it is damaged" in official.error()
     assert not (official / "data/features").exists()
     picture.write_bytes(whole + b"\0")
     assert official.repro().extracted == 1

@@ -165,7 +165,7 @@ def test_training_on_val_gives_a_result_file_and_no_score(workspace):
     workspace.set({"evaluate.split": None})
     workspace.repro()
     assert workspace.scores() == {}
-    assert [path.name for path in (workspace / "data/results").iterdir()] == ["test.json"]
+    assert [path.name for path in (workspace / "data/results").glob("*.json")] == ["test.json"]
 
 
 def test_vqa_clean_asks_and_then_extraction_starts_afresh(workspace):

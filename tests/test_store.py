@@ -33,7 +33,7 @@ def write_store(folder, pictures, extractor=EXTRACTOR):
     pool = writer.ShardPool(Path(f"{folder}-pool"))
     keys = {image_id: f"key{index}" for index, image_id in enumerate(pictures)}
     for image_id, key in keys.items():
-        pool.add(key, pictures[image_id])
+        pool.add(key, encode_record(pictures[image_id]))
     for members in pool.plan_shards(list(keys.values())):
         pool.seal(members)
     pool.write_store(Path(folder), keys, extractor)

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -10,15 +12,17 @@ from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.models.cross_memory import CrossMemoryModel, Sizes
-from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.models.cross_memory import CrossMemoryModel
+from vqa_pipeline.models.settings import ModelSettings, Sizes
 from vqa_pipeline.presets import compose
 from vqa_pipeline.text.tokens import encode
 from vqa_pipeline.training.batches import Examples, Targets
+from vqa_pipeline.training.card import Card
 from vqa_pipeline.training.loop import epoch_order, train
-from vqa_pipeline.training.saved_model import Card, SavedModel
+from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.training.seen import fingerprint_examples
-from vqa_pipeline.training.settings import TrainSettings
+from vqa_pipeline.training.settings import Part, TrainSettings
+from vqa_pipeline.training.start import PARTS, carried_network, freeze
 
 DEMO, PAPER = (compose(name, folder=PROJECT / "presets") for name in ("demo", "paper"))
 WORDS, ANSWERS = ["PAD", "UNK", "what", "which"], ["ant", "bee", "cat", "dog"]
@@ -33,12 +37,13 @@ def fit(store, **changes):
         update={"epochs": 40, "decay_after": []} | changes
     )
     network = CrossMemoryModel(model, sizes)
-    examples = Examples(store, store.rows_of(ANSWERS), encode(["what"] * 4, WORDS, 3))
+    examples = Examples(store, store.rows_of(ANSWERS), encode(["what"] * 4, WORDS, 3, "mcan"))
     targets = Targets(pa.array([[0], [1], [2], [3]]), pa.array([[1.0]] * 4), 4)
     train(network, examples, targets, settings, choose_hardware("float32"), None)
     card = Card(
         model=model.model_dump(),
         sizes=sizes,
+        tokeniser="mcan",
         max_tokens=3,
         extractor=EXTRACTOR,
         train=settings.model_dump(),
@@ -50,18 +55,19 @@ def fit(store, **changes):
     return SavedModel(card, network, fingerprint_examples(examples, WORDS))
 
 
-def score(model, store):
+def score(model, store, **changes):
     columns = {
         "split": ["val"] * 4,
         "question_id": [5, 6, 7, 8],
         "image_id": ANSWERS,
         "question": ["What?", "what", "what", "Which?"],
         "answers": [[answer] * 10 for answer in ANSWERS],
+        "choices": pa.nulls(4, pa.list_(pa.string())),
         "answer_type": ["other"] * 4,
         "question_type": ["what"] * 4,
     }
     settings = EvaluateSettings.read(DEMO)
-    return evaluate(model, pa.table(columns), store, settings, choose_hardware("float32"))
+    return evaluate(model, pa.table(columns | changes), store, settings, choose_hardware("float32"))
 
 
 def test_a_saved_model_scores_with_its_controls_and_its_overlap(tmp_path):
@@ -76,7 +82,7 @@ def test_a_saved_model_scores_with_its_controls_and_its_overlap(tmp_path):
         "questions_also_in_training": 3,
     }
     assert {name: evaluation.summary[name] for name in expected} == expected
-    assert evaluation.results["val"][1] == {"question_id": 6, "answer": "bee"}
+    assert evaluation.predictions["val"]["answer"].to_pylist() == ANSWERS
 
 
 def test_a_model_refuses_other_features_and_damaged_weights(tmp_path):
@@ -106,3 +112,31 @@ def test_each_epoch_has_its_own_order_of_whole_batches():
     assert first.shape == (3, 64)
     assert len(np.unique(first)) == 192
     assert not np.array_equal(first, second)
+
+
+def test_multiple_choice_gives_the_best_candidate_as_it_is_written():
+    store = write_store("store", PICTURES)
+    choices = [["yak", "cat", "An ant"], ["yak", "cat"], ["yak", "emu"], ["dog", "bee"]]
+    evaluation = score(fit(store), store, choices=choices)
+    assert evaluation.predictions["val"]["answer"].to_pylist() == ["An ant", "cat", "yak", "dog"]
+    assert evaluation.summary["metric"].endswith("multiple choice")
+
+
+def test_rows_are_carried_over_by_their_strings():
+    saved = fit(write_store("store", PICTURES), epochs=1)
+    words, answers, vectors = ["PAD", "UNK", "new", "what"], ["emu", "dog", "ant"], torch.ones(4, 4)
+    new = carried_network(saved, 0.2, vectors, words, answers).state_dict()
+    old = saved.network.state_dict()
+    assert torch.equal(new["embedding.weight"][[0, 1, 3]], old["embedding.weight"][:3])
+    assert torch.equal(new["embedding.weight"][2], vectors[2])
+    for name in ("classifier.weight", "classifier.bias"):
+        assert torch.equal(new[name][1:], old[name][[3, 0]])
+    others = [name for name in old if not name.startswith(("embedding", "classifier"))]
+    assert all(torch.equal(new[name], old[name]) for name in others)
+
+
+def test_the_parts_that_can_be_frozen_make_up_the_whole_network():
+    assert set(PARTS) == set(get_args(Part))
+    network = CrossMemoryModel(ModelSettings.read(DEMO), Sizes(4, 4, 8, 4))
+    with pytest.raises(InputError, match="nothing to train"):
+        freeze(network, list(PARTS))

@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from contextlib import suppress
-from enum import StrEnum
+import sys
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,11 +22,6 @@ app = typer.Typer(
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-class Rule(StrEnum):
-    current = "2021"
-    older = "2016"
-
-
 @app.command()
 def preset(
     name: Annotated[str, typer.Argument(help="A file in presets/, without .yaml.")],
@@ -36,8 +31,8 @@ def preset(
     ] = None,
 ) -> None:
     """Replace params.yaml with a preset, and show what changes."""
-    from vqa_pipeline.params import PARAMS, read_yaml
-    from vqa_pipeline.presets import compose, leaves, write_params
+    from vqa_pipeline.params import PARAMS, leaves, read_yaml
+    from vqa_pipeline.presets import compose, write_params
 
     params = compose(name, assignments or ())
     before = {}
@@ -54,7 +49,9 @@ def preset(
 def score(
     annotations: Annotated[Path, typer.Argument(help="An official annotation file.")],
     results: Annotated[Path, typer.Argument(help="A list of question_id and answer.")],
-    rule: Annotated[Rule, typer.Option(help="The year of the official rule.")] = Rule.current,
+    rule: Annotated[
+        Literal["2021", "2016"], typer.Option(help="The official rule's year.")
+    ] = "2021",
     as_json: AsJson = False,
 ) -> None:
     """Score a result file with the official VQA accuracy."""
@@ -62,15 +59,67 @@ def score(
     from vqa_pipeline.evaluation.accuracy import Scorer
     from vqa_pipeline.evaluation.printing import format_scores
     from vqa_pipeline.inputs import Input
+    from vqa_pipeline.text.answers import is_exact_match
 
     table, predictions = read_results(
         Input("ANNOTATIONS", str(annotations)), Input("RESULTS", str(results))
     )
-    scorer = Scorer(table, int(rule))
+    scorer = Scorer(table, int(rule), is_exact_match(table))
     accuracies = scorer.each(predictions)
     summary = scorer.summarise(accuracies, table["split"][0].as_py())
     summary["by_question_type"] = scorer.by("question_type", accuracies)
     print(json.dumps(summary, indent=2) if as_json else format_scores(summary))
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A model folder, such as a copy of data/model.")],
+    split: Annotated[Literal["val", "test"] | None, typer.Option(help="Or evaluate.split.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a saved model on this workspace's data, without training."""
+    from vqa_pipeline.commands.evaluate import score_saved_model
+    from vqa_pipeline.evaluation.printing import format_scores
+
+    with redirect_stdout(sys.stderr):
+        summary = score_saved_model(model, split)
+    print(json.dumps(summary, indent=2) if as_json else format_scores(summary))
+
+
+@app.command()
+def download() -> None:
+    """Fetch everything that params.yaml needs, for a run on an offline machine."""
+    from vqa_pipeline.commands.download import download_everything
+
+    download_everything()
+
+
+@app.command()
+def extract(
+    images: Annotated[str, typer.Argument(help="A folder or zip of pictures.")],
+    out: Annotated[Path, typer.Argument(help="The feature store to write.")],
+    skip_unreadable: Annotated[
+        bool, typer.Option("--skip-unreadable", help="Leave out what cannot be decoded.")
+    ] = False,
+) -> None:
+    """Extract the features of any pictures, with this workspace's extractor."""
+    from vqa_pipeline.commands.extract import extract_folder
+
+    extract_folder(images, out, skip_unreadable)
+
+
+@app.command()
+def export_features(
+    store: Annotated[Path, typer.Argument(help="A feature store, such as data/features.")],
+    out: Annotated[Path, typer.Argument(help="The TSV file, or the folder of .npz files.")],
+    layout: Annotated[
+        Literal["tsv", "lxmert-tsv", "mcan-npz", "milvlg-npz"], typer.Option("--format")
+    ] = "tsv",
+) -> None:
+    """Write features in another project's format."""
+    from vqa_pipeline.features import FeatureStore, exporting
+
+    exporting.export_features(FeatureStore(store), out, layout)
 
 
 @app.command()

@@ -13,6 +13,10 @@ class InputError(Exception):
     """A fault that the user can put right. Its message names the cause."""
 
 
+class PictureError(InputError):
+    """A fault in one picture, or in its features. Work on the others goes on."""
+
+
 def exit_on_error(main: Callable[[], object]) -> None:
     try:
         main()

@@ -47,6 +47,24 @@ def write_json(path: Path, content: object, indent: int = 2) -> None:
         )
 
 
+def link(source: Path, target: Path) -> None:
+    """A hard link, or a copy on a file system that has none."""
+    with replacing(target) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copyfile(source, partial)
+
+
+def decode_text(data: bytes, name: object) -> str:
+    """UTF-8, with or without a byte-order mark, or UTF-16."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}, is not UTF-8; save the file as UTF-8") from None
+
+
 def read_json(path: Path, kind: type[T]) -> T:
     return decode_json(path.read_bytes(), kind, str(path))
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,21 +27,42 @@ def hash_file(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def hash_files(paths: Sequence[str | Path], subject: str) -> list[str]:
-    """The SHA-256 of each file, remembered in a list named after `subject`."""
-    memo = kept_work() / "hashes" / subject
-    known: dict[str, str] = {}
+def hash_files(paths: Sequence[str | Path], subject: str, place: str = "") -> list[str]:
+    """The SHA-256 of each file, remembered in a list named after `subject` and `place`."""
+    states = [_state(path) for path in paths]
+    return _remembered(states, lambda index: hash_file(paths[index]), subject, place)
+
+
+def remembered_for_file(
+    path: Path, names: Sequence[str], digest: Callable[[str], str], subject: str
+) -> list[str]:
+    """`digest` of each name within an archive, remembered until the archive changes."""
+    state = _state(path)
+    states = [state and f"{state} {name}" for name in names]
+    return _remembered(states, lambda index: digest(names[index]), subject, str(path))
+
+
+def _state(path: str | Path) -> str | None:
+    stat = os.stat(path)
+    if stat.st_ctime_ns > time.time_ns() - SETTLING_NS:
+        return None
+    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def _remembered(
+    states: Sequence[str | None], digest: Callable[[int], str], subject: str, place: str
+) -> list[str]:
+    memo = kept_work() / "hashes" / hash_of([subject, os.fsencode(place)])[:16]
+    known: dict[str | None, str] = {}
     with suppress(FileNotFoundError, msgspec.MsgspecError):
-        known = msgspec.msgpack.decode(memo.read_bytes(), type=dict[str, str])
-    settled_before = time.time_ns() - SETTLING_NS
-    digests, remembered = [], {}
-    for path in progress(paths, f"Hashing {subject}", "files") if paths else ():
-        stat = os.stat(path)
-        state = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-        digests.append(known.get(state) or hash_file(path))
-        if stat.st_ctime_ns < settled_before:
-            remembered[state] = digests[-1]
-    if remembered and remembered != known:
+        known = msgspec.msgpack.decode(memo.read_bytes(), type=dict)
+    digests = [known.get(state, "") for state in states]
+    if new := [index for index, found in enumerate(digests) if not found]:
+        for index in progress(new, f"Hashing {subject}", "files"):
+            digests[index] = digest(index)
+        # Two splits may share a list, so others' entries stay until there are too many.
+        known = known if len(known) < 20 * len(states) + 100_000 else {}
+        known |= {state: found for state, found in zip(states, digests, strict=True) if state}
         with replacing(memo) as partial:
-            partial.write_bytes(msgspec.msgpack.encode(remembered))
+            partial.write_bytes(msgspec.msgpack.encode(known))
     return digests

@@ -1,6 +1,7 @@
 """Reading params.yaml. Each section's fields are declared beside the code that they control."""
 
 import difflib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,7 +12,8 @@ from vqa_pipeline.console import InputError
 
 PARAMS = Path("params.yaml")
 
-Split = Literal["train", "val", "test"]
+Split = Literal["train", "val", "test", "extra", "extra_val"]
+OneOrMore = str | list[str]
 Precision = Literal["auto", "float32", "bfloat16"]
 
 
@@ -33,14 +35,31 @@ class Settings(BaseModel):
 
 
 def read_yaml(path: Path, keep_comments: bool = False) -> dict[str, Any]:
+    return parse_yaml(path.read_bytes(), path, keep_comments)
+
+
+def parse_yaml(data: bytes, name: object, keep_comments: bool = False) -> dict[str, Any]:
     # ruamel reads YAML 1.2, as DVC does. PyYAML would take 1e-4 for a string.
     try:
-        content = YAML(typ="rt" if keep_comments else "safe", pure=True).load(path.read_bytes())
-    except YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+        content = YAML(typ="rt" if keep_comments else "safe", pure=True).load(data)
+    except (YAMLError, ValueError) as error:
+        raise InputError(f"{name} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
-        raise InputError(f"{path} must hold sections of parameters")
+        raise InputError(f"{name} must hold sections of parameters")
     return content
+
+
+def leaves(params: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value, under its dotted name."""
+    for key, value in params.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def as_list(value: OneOrMore | None) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
 
 
 def unknown_parameter(name: str, known: list[str]) -> str:
@@ -59,4 +78,5 @@ def _explain(section: str, error: ValidationError) -> str:
         return f"{name} is missing"
     if fault["type"] == "value_error":
         return f"{name}: {fault['ctx']['error']}"
+    name = name.removesuffix(".str")  # the first of the types that a OneOrMore may have
     return f"{name} is {fault['input']!r}, but {fault['msg'].replace('Input', 'it', 1)}"

@@ -1,6 +1,6 @@
 """Presets: what an experiment changes from presets/base.yaml, which holds every parameter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import replacing
-from vqa_pipeline.params import read_yaml, unknown_parameter
+from vqa_pipeline.params import leaves, read_yaml, unknown_parameter
 from vqa_pipeline.sections import check_params
 
 PRESETS = Path("presets")
@@ -22,11 +22,17 @@ def compose(name: str, assignments: Sequence[str] = (), folder: Path = PRESETS) 
     if name not in names:
         raise InputError(f"there is no preset named {name}; choose from {', '.join(names)}")
     params = read_yaml(folder / "base.yaml", keep_comments=True)
-    changes = dict(leaves(read_yaml(folder / f"{name}.yaml", keep_comments=True)))
-    for key, value in (changes | dict(map(parse_assignment, assignments))).items():
+    for key, value in (_changes(folder, name) | dict(map(parse_assignment, assignments))).items():
         assign(params, key, value)
     check_params(params)
     return params
+
+
+def _changes(folder: Path, name: str) -> dict[str, Any]:
+    """A preset may name another as `extends`, and add to that one's changes."""
+    changes = dict(leaves(read_yaml(folder / f"{name}.yaml", keep_comments=True)))
+    parent = changes.pop("extends", None)
+    return (_changes(folder, parent) if parent else {}) | changes
 
 
 def assign(params: dict[str, Any], key: str, value: Any) -> None:
@@ -47,14 +53,6 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
         return key.strip(), YAML().load(text)
     except YAMLError:
         raise InputError(f"the value in {assignment!r} is not valid YAML") from None
-
-
-def leaves(params: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in params.items():
-        if isinstance(value, dict):
-            yield from leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def write_params(path: Path, params: dict[str, Any]) -> None:

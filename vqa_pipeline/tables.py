@@ -37,6 +37,11 @@ def read_side_by_side(*paths: Path) -> pa.Table:
     return pa.table(columns)
 
 
+def with_token_ids(table: pa.Table, token_ids: np.ndarray) -> pa.Table:
+    column = pa.FixedSizeListArray.from_arrays(token_ids.ravel(), token_ids.shape[1])
+    return table.append_column("token_ids", column)
+
+
 def table_of(schema: pa.Schema, rows: Sequence[Mapping[str, object]]) -> pa.Table:
     return pa.Table.from_pylist(rows, schema)
 

@@ -1,66 +1,188 @@
-"""Finding the file that a question's picture id stands for."""
+"""Pictures in folders and zips: finding the file that a question means, and reading it."""
 
 import hashlib
 import os
 import re
+import unicodedata
+import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
-from vqa_pipeline.console import InputError, some_of
-from vqa_pipeline.hashes import hash_files
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.console import InputError, PictureError, some_of
+from vqa_pipeline.hashes import hash_files, remembered_for_file
+from vqa_pipeline.inputs import ARCHIVE_ERRORS, Input, is_hidden, list_zip
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif")
-_NUMBER_AT_END = re.compile(r"(?:^|[/_-])0*([0-9]+)\.[a-zA-Z]+$")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif")
+MAX_FILE_BYTES = 2 << 30
+
+_NUMBER_AT_END = re.compile(r"(?:^|[/_-])0*([0-9]+)(?:\.[a-zA-Z]+)*$")
 
 
-class PictureFolder:
-    """The pictures in a folder and the folders below it, named by their relative paths."""
+def number_in(name: str) -> str | None:
+    """The number that ends a file's name, as 42 ends COCO_val2014_000000000042.jpg."""
+    match = _NUMBER_AT_END.search(name)
+    return match and match[1]
 
-    def __init__(self, source: Input) -> None:
-        self.source = source
-        self.root = str(source.path())
-        if not os.path.isdir(self.root):
-            raise InputError(f"{source} is not a folder")
 
-    def names(self) -> list[str]:
-        names = []
-        for folder, children, files in os.walk(self.root, followlinks=True):
-            children[:] = [child for child in children if not child.startswith(".")]
-            prefix = os.path.join(folder, "")[len(self.root) + 1 :]
-            names += [
-                prefix + file
-                for file in files
-                if file.lower().endswith(SUFFIXES) and not file.startswith(".")
-            ]
-        return sorted(names)
+class Pictures:
+    """The files of some folders or zips. Nothing is listed or downloaded until it is needed."""
 
-    def find_numbered(self, numbers: Sequence[str]) -> dict[str, str]:
-        """The file whose name ends in each number, as COCO_val2014_000000000042.jpg does in 42."""
-        by_number = defaultdict(list)
-        for name in self.names():
-            if match := _NUMBER_AT_END.search(name):
-                by_number[match[1]].append(name)
-        for number in numbers:
-            if len(by_number[number]) > 1:
-                raise InputError(
-                    f"{self.source} has several files for picture {number}: "
-                    f"{some_of(by_number[number])}"
-                )
-        return {number: by_number[number][0] for number in numbers if by_number[number]}
+    def __init__(self, sources: Sequence[Input], numbered: bool = False) -> None:
+        self.sources, self.numbered = sources, numbered
 
-    def keys(self, names: Sequence[str]) -> list[str]:
-        """A key that changes when, and only when, a picture's bytes do."""
-        paths = [os.path.join(self.root, name) for name in names]
-        try:
-            return hash_files(paths, self.source.parameter)
-        except FileNotFoundError as error:
-            missing = os.path.relpath(error.filename, self.root)
-            raise InputError(f"{self.source} lacks the picture {missing}") from None
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.sources))
 
-    def read(self, name: str, key: str) -> bytes:
-        with open(os.path.join(self.root, name), "rb") as file:
-            data = file.read()
-        if hashlib.sha256(data).hexdigest() != key:
-            raise InputError("it changed after the images stage; run `dvc repro`")
+    @cached_property
+    def _places(self) -> list["_Folder | _Zip"]:
+        return [_Folder(s) if s.path().is_dir() else _Zip(s) for s in self.sources]
+
+    def files(self) -> list[tuple[int, str]]:
+        """Each file that is not hidden: the number of its place, and its path within that."""
+        return [(n, file) for n, place in enumerate(self._places) for file in sorted(place.files())]
+
+    def find(self, name: str) -> tuple[int, str] | None:
+        """The file with this number, or whose path ends in this name.
+
+        A name may differ from the file's in letter case and leave out its extension, so long as
+        no file fits better and no other fits as well.
+        """
+        found = self._index.get(name, []) if self.numbered else self._named(os.path.normpath(name))
+        if len(found) > 1:
+            listed = some_of([file for _, file in found])
+            raise InputError(f"{self} has several files for picture {name}: {listed}")
+        return found[0] if found else None
+
+    def keys(self, files: Sequence[tuple[int, str]]) -> list[str]:
+        """The hash of each file's bytes."""
+        keys: dict[tuple[int, str], str] = {}
+        for n, place in enumerate(self._places):
+            own = [file for number, file in files if number == n]
+            keys.update(zip(((n, file) for file in own), place.keys(own), strict=True))
+        return [keys[file] for file in files]
+
+    def read(self, file: tuple[int, str], key: str | None) -> bytes:
+        data = self._places[file[0]].read(file[1])
+        if key and hashlib.sha256(data).hexdigest() != key:
+            raise InputError(f"{file[1]} changed after the images stage; run `dvc repro`")
         return data
+
+    @cached_property
+    def _index(self) -> dict[str | None, list[tuple[int, str]]]:
+        index = defaultdict(list)
+        for n, file in self.files():
+            if self.numbered and is_picture(file):
+                index[number_in(file)].append((n, file))
+            elif not self.numbered:
+                last = _folded(file.rpartition("/")[2])
+                index[last].append((n, file))
+                if is_picture(file):
+                    index[last.rpartition(".")[0]].append((n, file))
+        return index
+
+    @cached_property
+    def _exact(self) -> dict[str, list[tuple[int, str]]]:
+        exact = defaultdict(list)
+        for n, file in self.files():
+            exact[unicodedata.normalize("NFC", file)].append((n, file))
+        return exact
+
+    def _named(self, name: str) -> list[tuple[int, str]]:
+        if name in self._exact:
+            return self._exact[name]
+        ending = "/" + _folded(name).lstrip("/")
+        found = []
+        for n, file in self._index.get(ending.rpartition("/")[2], []):
+            whole = _folded(f"{self._places[n].root}/{file}")
+            if whole.endswith(ending) or whole.rpartition(".")[0].endswith(ending):
+                found.append((n, file))
+        return found
+
+
+def is_picture(file: str) -> bool:
+    return file.lower().endswith(SUFFIXES)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _require_modest(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise PictureError(f"it has more than {MAX_FILE_BYTES:,} bytes")
+
+
+class _Folder:
+    def __init__(self, source: Input) -> None:
+        self.source, self.root = source, os.path.normpath(source.path())
+
+    def files(self) -> Iterator[str]:
+        visited = set()
+        for folder, children, files in os.walk(self.root, followlinks=True):
+            if (real := os.path.realpath(folder)) in visited:  # a link that leads in a circle
+                children.clear()
+                continue
+            visited.add(real)
+            children[:] = sorted(child for child in children if not is_hidden(child))
+            prefix = os.path.join(folder, "")[len(self.root) + 1 :]
+            yield from (prefix + file for file in files if not is_hidden(file))
+
+    def keys(self, files: Sequence[str]) -> list[str]:
+        return hash_files(
+            [f"{self.root}/{file}" for file in files], self.source.parameter, self.root
+        )
+
+    def read(self, file: str) -> bytes:
+        with open(f"{self.root}/{file}", "rb") as opened:
+            _require_modest(os.fstat(opened.fileno()).st_size)
+            return opened.read()
+
+
+class _Zip:
+    def __init__(self, source: Input) -> None:
+        self.source, self.path = source, source.path()
+        self.root = os.path.normpath(self.path.with_suffix("") / source.member)
+        try:
+            self.archive = zipfile.ZipFile(self.path)
+        except ARCHIVE_ERRORS:
+            raise InputError(f"{source} is neither a folder nor a whole zip file") from None
+        prefix = f"{source.member}/" if source.member else ""
+        members = {_true_name(info): info for info in list_zip(self.archive, source).values()}
+        self.members = {
+            name.removeprefix(prefix): info
+            for name, info in members.items()
+            if name.startswith(prefix)
+        }
+
+    def files(self) -> Iterable[str]:
+        return self.members
+
+    def keys(self, files: Sequence[str]) -> list[str]:
+        def key_of(name: str) -> str:
+            try:
+                return hashlib.sha256(self._read(self.archive.getinfo(name))).hexdigest()
+            except PictureError:  # extraction reports it, with all the others
+                return hashlib.sha256(name.encode()).hexdigest()
+
+        names = [self.members[file].filename for file in files]
+        return remembered_for_file(self.path, names, key_of, self.source.parameter)
+
+    def read(self, file: str) -> bytes:
+        return self._read(self.members[file])
+
+    def _read(self, member: zipfile.ZipInfo) -> bytes:
+        _require_modest(member.file_size)
+        try:
+            return self.archive.read(member)
+        except ARCHIVE_ERRORS as error:
+            raise PictureError(f"it is damaged in its zip ({error})") from None
+
+
+def _true_name(member: zipfile.ZipInfo) -> str:
+    """macOS and Linux tools write UTF-8 names without the flag that says so."""
+    try:
+        is_flagged = member.flag_bits & 0x800
+        return member.filename if is_flagged else member.filename.encode("cp437").decode()
+    except UnicodeError:
+        return member.filename

@@ -1,39 +1,113 @@
-"""The list of pictures to extract: each id with its file and the key of its content."""
+"""The pictures to extract: each id with the key of its content, and the way to its bytes."""
 
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.console import InputError, some_of
-from vqa_pipeline.datasets.picture_files import PictureFolder
+from vqa_pipeline.console import InputError, PictureError, some_of
+from vqa_pipeline.datasets.picture_files import Pictures, is_picture
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.hashes import hash_of
+from vqa_pipeline.inputs import Input
 from vqa_pipeline.tables import read_table
 
-COLUMNS = ("image_id", "listed_in", "file", "key")
+TABLES = Path("data/tables")
 
 
-def locate_pictures(tables: Path, settings: DatasetSettings) -> pa.Table:
-    listed = read_table(tables / "pictures.parquet")
-    found: dict[str, tuple[str, str, str, str]] = {}
+@dataclass(frozen=True)
+class Picture:
+    image_id: str
+    key: str
+    read: Callable[[], bytes]
+
+
+def with_keys(listed: pa.Table, settings: DatasetSettings, needs_files: bool) -> pa.Table:
+    """The picture list, with a key that changes when a picture does."""
+    keys: dict[tuple[str, str], str] = {}
     for split in pc.unique(listed["listed_in"]).to_pylist():
-        folder = PictureFolder(settings.required(split, "images"))
-        ids = listed.filter(pc.field("listed_in") == split)["image_id"].to_pylist()
-        files = folder.find_numbered(ids)
-        if absent := [image_id for image_id in ids if image_id not in files]:
-            questions = read_table(tables / "questions.parquet")
-            affected = questions.filter(pc.field("image_id").isin(absent))["question_id"]
+        rows = listed.filter(pc.field("listed_in") == split)
+        ids, names = rows["image_id"].to_pylist(), rows["name"].to_pylist()
+        sources = settings.images(split) if needs_files else []
+        if all(source.is_remote for source in sources):
+            # An address stands for its content, so a clone with the features downloads nothing.
+            addresses = [source.whole for source in sources]
+            found = [hash_of([addresses, name]) for name in names]
+        else:
+            found = keys_of(Pictures(sources, settings.numbers_pictures), names, ids)
+        keys.update(zip(((image_id, split) for image_id in ids), found, strict=True))
+
+    first: dict[str, tuple[str, str]] = {}
+    for (image_id, split), key in keys.items():
+        first_split, first_key = first.setdefault(image_id, (split, key))
+        if first_key != key:
             raise InputError(
-                f"{folder.source} lacks the picture {some_of(absent)}, "
-                f"which the question {some_of(affected.to_pylist())} asks about"
+                f"the id {image_id} stands for one picture in dataset.{first_split}.images "
+                f"and for another in dataset.{split}.images"
             )
-        for (image_id, file), key in zip(
-            files.items(), folder.keys(list(files.values())), strict=True
-        ):
-            _, first_split, _, first_key = found.setdefault(image_id, (image_id, split, file, key))
-            if first_key != key:
-                raise InputError(
-                    f"the id {image_id} stands for one picture in dataset.{first_split}.images "
-                    f"and for another in dataset.{split}.images"
-                )
-    return pa.table(dict(zip(COLUMNS, zip(*found.values(), strict=True), strict=True)))
+    return listed.append_column("key", pa.array(keys.values(), pa.string()))
+
+
+def keys_of(pictures: Pictures, names: Sequence[str], ids: Sequence[str] = ()) -> list[str]:
+    files = [pictures.find(name) for name in names]
+    if absent := [index for index, file in enumerate(files) if file is None]:
+        message = f"{pictures} lacks the picture {some_of([names[index] for index in absent])}"
+        if ids:
+            asked = questions_about([ids[index] for index in absent]).values()
+            message += (
+                f", which the question {some_of([q for some in asked for q in some])} asks about"
+            )
+        raise InputError(message)
+    return pictures.keys([file for file in files if file])
+
+
+def questions_about(image_ids: Collection[str]) -> dict[str, list[str]]:
+    """For messages: each picture's questions, such as `42000 (val)`."""
+    table = read_table(TABLES / "questions.parquet")
+    asked: dict[str, list[str]] = {image_id: [] for image_id in image_ids}
+    for row in table.filter(pc.field("image_id").isin(list(image_ids))).to_pylist():
+        asked[row["image_id"]].append(f"{row['question_id']} ({row['split']})")
+    return asked
+
+
+def listed_pictures(listed: pa.Table, settings: DatasetSettings) -> list[Picture]:
+    @cache
+    def pictures_of(split: str) -> Pictures:
+        return Pictures(settings.images(split), settings.numbers_pictures)
+
+    return [
+        Picture(row["image_id"], row["key"], partial(_read, pictures_of, row))
+        for row in listed.to_pylist()
+    ]
+
+
+def all_pictures(source: Input) -> list[Picture]:
+    """Every picture in a folder or zip, with its path there as its id."""
+    pictures = Pictures([source])
+    files = [file for file in pictures.files() if is_picture(file[1])]
+    if not files:
+        raise InputError(f"{source} holds no pictures")
+    return [
+        Picture(
+            file[1].encode(errors="backslashreplace").decode(),
+            key,
+            partial(pictures.read, file, key),
+        )
+        for file, key in zip(files, pictures.keys(files), strict=True)
+    ]
+
+
+def read_picture(pictures: Pictures, name: str, key: str) -> bytes:
+    file = pictures.find(name)
+    if file is None:
+        raise PictureError(f"it is not in {pictures}")
+    return pictures.read(
+        file, None if all(source.is_remote for source in pictures.sources) else key
+    )
+
+
+def _read(pictures_of: Callable[[str], Pictures], row: dict[str, str]) -> bytes:
+    return read_picture(pictures_of(row["listed_in"]), row["name"], row["key"])

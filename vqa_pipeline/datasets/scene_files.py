@@ -7,6 +7,7 @@ from random import Random
 from vqa_pipeline.console import progress
 from vqa_pipeline.datasets.scene_questions import ask_about, simulate_answers
 from vqa_pipeline.datasets.scenes import COLOURS_RGB, FORMS, Scene, compose_scene, draw_png
+from vqa_pipeline.datasets.schema import infer_answer_type
 from vqa_pipeline.datasets.settings import SceneSettings
 from vqa_pipeline.files import write_json
 
@@ -43,7 +44,7 @@ def _write_questions(folder: Path, split: str, settings: SceneSettings) -> None:
                 {
                     **ids,
                     "question_type": question.question_type,
-                    "answer_type": question.answer_type,
+                    "answer_type": infer_answer_type(question.answer),
                     "multiple_choice_answer": question.answer,
                     "answers": [{"answer": text, "answer_id": place} for place, text in answers],
                 }

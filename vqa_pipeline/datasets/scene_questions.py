@@ -31,12 +31,6 @@ class SceneQuestion:
     def text(self) -> str:
         return f"{self.question_type} {self.rest}?".capitalize()
 
-    @property
-    def answer_type(self) -> str:
-        if self.answer in ("yes", "no"):
-            return "yes/no"
-        return "number" if self.answer.isdigit() else "other"
-
 
 def ask_about(scene: Scene, random: Random) -> list[SceneQuestion]:
     """Up to two questions of each kind."""

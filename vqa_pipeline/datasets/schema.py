@@ -1,26 +1,22 @@
 """The tables that `prepare` makes of every source format. No later stage knows a format."""
 
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
 import pyarrow as pa
 
-QUESTIONS = pa.schema(
-    {
-        "split": pa.string(),
-        "question_id": pa.int64(),
-        "image_id": pa.string(),
-        "question": pa.string(),
-    }
-)
-ANSWERS = pa.schema(
-    {
-        "split": pa.string(),
-        "question_id": pa.int64(),
-        "answers": pa.list_(pa.string()),
-        "main_answer": pa.string(),
-        "answer_type": pa.string(),
-        "question_type": pa.string(),
-    }
-)
-PICTURES = pa.schema({"image_id": pa.string(), "listed_in": pa.string()})
+_KEY = {"split": pa.string(), "question_id": pa.int64()}
+_ASKED = {"image_id": pa.string(), "question": pa.string(), "choices": pa.list_(pa.string())}
+_ANSWERED = {
+    "answers": pa.list_(pa.string()),
+    "main_answer": pa.string(),
+    "answer_type": pa.string(),
+    "question_type": pa.string(),
+}
+QUESTIONS, ANSWERS = pa.schema(_KEY | _ASKED), pa.schema(_KEY | _ANSWERED)
+RECORDS = pa.schema(_KEY | _ASKED | _ANSWERED)  # what a format's reader returns
+PICTURES = pa.schema({"image_id": pa.string(), "listed_in": pa.string(), "name": pa.string()})
 BOXES = pa.schema(
     {
         "file": pa.string(),
@@ -28,3 +24,26 @@ BOXES = pa.schema(
         "labels": pa.list_(pa.string()),
     }
 )
+
+
+def records(split: str | Sequence[str], **columns: Sequence[Any]) -> pa.Table:
+    """Rows of RECORDS. Columns left out are null, but a main answer is then the commonest."""
+    count = len(columns["question_id"])
+    columns["split"] = [split] * count if isinstance(split, str) else split
+    columns.setdefault("answers", [[]] * count)
+    if "main_answer" not in columns:
+        columns["main_answer"] = [_commonest(answers) for answers in columns["answers"]]
+    return pa.table({name: columns.get(name, pa.nulls(count)) for name in RECORDS.names}, RECORDS)
+
+
+def infer_answer_type(answer: str) -> str:
+    """VQA's three types, for a data set that gives none."""
+    if answer.lower() in ("yes", "no"):
+        return "yes/no"
+    return "number" if answer.isdigit() else "other"
+
+
+def _commonest(answers: Sequence[str]) -> str | None:
+    if len(answers) < 3:
+        return answers[0] if answers else None
+    return Counter(answers).most_common(1)[0][0]

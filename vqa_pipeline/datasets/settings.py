@@ -1,13 +1,13 @@
 """The `dataset` section."""
 
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.inputs import Input
-from vqa_pipeline.params import Settings, Split
+from vqa_pipeline.params import OneOrMore, Settings, as_list
 
 SCENES = Path("data/scenes")
 
@@ -15,7 +15,23 @@ SCENES = Path("data/scenes")
 class SplitFiles(Settings):
     questions: str | None
     annotations: str | None
-    images: str | None
+    images: OneOrMore | None
+
+
+class Columns(Settings):
+    image: str | None
+    question: str | None
+    answers: OneOrMore | None
+    answer_separator: Annotated[str, Field(min_length=1)] | None
+    split: str | None
+    question_id: str | None
+    answer_type: str | None
+    question_type: str | None
+
+
+class ExtraFiles(Settings):
+    questions: str | None
+    image_data: str | None
 
 
 class SceneSettings(Settings):
@@ -29,38 +45,60 @@ class SceneSettings(Settings):
 class DatasetSettings(Settings):
     section = "dataset"
 
-    format: Literal["scenes", "vqa"]
+    format: Literal["scenes", "vqa", "table", "vizwiz", "visual_genome"]
     root: str
     train: SplitFiles
     val: SplitFiles
     test: SplitFiles
+    holdout: Annotated[float, Field(ge=0, lt=1)]
+    limit: PositiveInt | None
+    columns: Columns
+    extra: ExtraFiles
     scenes: SceneSettings
 
+    @property
+    def numbers_pictures(self) -> bool:
+        """Whether questions give their picture's number, and not its file's name."""
+        return self.format not in ("table", "vizwiz")
+
     def splits(self) -> list[str]:
-        return [split for split in get_args(Split) if self.input(split, "questions")]
+        """The splits that have a file of their own."""
+        if self.input("train", "questions") is None:
+            raise InputError("dataset.train.questions is null")
+        return [split for split in ("train", "val", "test") if self.input(split, "questions")]
 
-    def input(self, split: str, role: str) -> Input | None:
-        """A split's `questions`, `annotations` or `images`, if it has them."""
+    def input(self, group: str, role: str) -> Input | None:
+        """A split's `questions` or `annotations`, or one of the `extra` files, if it is in use."""
         if self.format == "scenes":
-            if not getattr(self.scenes, split) or (split, role) == ("test", "annotations"):
-                return None
-            return scene_input(split, role)
-        location = getattr(getattr(self, split), role)
-        return None if location is None else Input(f"dataset.{split}.{role}", location, self.root)
+            is_drawn = getattr(self.scenes, group, 0) and (group, role) != ("test", "annotations")
+            return scene_input(group, role) if is_drawn else None
+        location = getattr(getattr(self, group), role)
+        if location is None or (role == "annotations" and self.format != "vqa"):
+            return None
+        return Input(f"dataset.{group}.{role}", location, self.root)
 
-    def required(self, split: str, role: str) -> Input:
-        source = self.input(split, role)
+    def required(self, group: str, role: str) -> Input:
+        source = self.input(group, role)
         if source is None:
-            raise InputError(f"dataset.{split}.{role} is null, but the {split} split needs it")
+            raise InputError(f"dataset.{group}.{role} is null, but this data set needs it")
         return source
+
+    def images(self, split: str) -> list[Input]:
+        """The folders or zips that hold a split's pictures: its own, or else those of train."""
+        if self.format == "scenes":
+            return [scene_input(split, "images")]
+        for group in (split, "train"):
+            if locations := as_list(getattr(self, group).images):
+                return [Input(f"dataset.{group}.images", place, self.root) for place in locations]
+        raise InputError("dataset.train.images is null, but the features are made from pictures")
 
     def question_files(self) -> list[Input]:
         if self.format == "scenes":
             return []
-        roles = ("questions", "annotations")
-        return [
-            file for split in self.splits() for role in roles if (file := self.input(split, role))
-        ]
+        wanted = [(split, role) for split in self.splits() for role in ("questions", "annotations")]
+        if self.extra.questions:
+            wanted += [("extra", "questions"), ("extra", "image_data")]
+        return [file for group, role in wanted if (file := self.input(group, role))]
 
 
 def scene_input(split: str, role: str) -> Input:

@@ -1,14 +1,14 @@
-"""The official VQA question, annotation and result files."""
+"""The question, annotation and result files of VQA v1 and v2, and VQA-CP's bare lists."""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import pyarrow as pa
 
 from vqa_pipeline.console import InputError, some_of
-from vqa_pipeline.datasets.schema import ANSWERS, QUESTIONS
+from vqa_pipeline.datasets.schema import records
 from vqa_pipeline.inputs import Input
 
 Id = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -18,6 +18,7 @@ class Question(msgspec.Struct, gc=False):
     question_id: Id
     image_id: Id
     question: str
+    multiple_choices: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
 
 
 class HumanAnswer(msgspec.Struct, gc=False):
@@ -47,25 +48,17 @@ class AnnotationFile(msgspec.Struct):
     data_subtype: str | None = None
 
 
-def read_split(
-    split: str, question_file: Input, annotation_file: Input | None
-) -> tuple[pa.Table, pa.Table]:
-    """One split's rows of the question table and of the answer table."""
-    questions = question_file.read_json(QuestionFile).questions
+def read_split(split: str, question_file: Input, annotation_file: Input | None) -> pa.Table:
+    content: Any = question_file.read_json(QuestionFile | list[Question])
+    questions = content if isinstance(content, list) else content.questions
     ids = _distinct_ids(questions, question_file)
-    question_table = pa.table(
-        {
-            "split": [split] * len(ids),
-            "question_id": ids,
-            "image_id": [str(question.image_id) for question in questions],
-            "question": [question.question for question in questions],
-        },
-        QUESTIONS,
-    )
+    asked = {
+        "image_id": [str(question.image_id) for question in questions],
+        "question": [question.question for question in questions],
+        "choices": [question.multiple_choices for question in questions],
+    }
     if annotation_file is None:
-        blank = {name: [None] * len(ids) for name in ANSWERS.names}
-        known = {"split": [split] * len(ids), "question_id": ids, "answers": [[]] * len(ids)}
-        return question_table, pa.table(blank | known, ANSWERS)
+        return records(split, question_id=ids, **asked)
 
     by_id = {
         record.question_id: record for record in _read_annotations(annotation_file).annotations
@@ -77,7 +70,7 @@ def read_split(
                 f"question {question.question_id} is about picture {question.image_id} in "
                 f"{question_file}, but about picture {other} in {annotation_file}"
             )
-    return question_table, _answer_table(split, [by_id[number] for number in ids])
+    return records(split, **asked, **_answer_columns([by_id[number] for number in ids]))
 
 
 def read_results(annotation_file: Input, result_file: Input) -> tuple[pa.Table, list[str]]:
@@ -88,29 +81,28 @@ def read_results(annotation_file: Input, result_file: Input) -> tuple[pa.Table, 
     ids = [record.question_id for record in annotations]
     _require_same_ids(ids, annotation_file, _distinct_ids(results, result_file), result_file)
     answers = {result.question_id: result.answer for result in results}
-    return _answer_table(split, annotations), [answers[number] for number in ids]
+    return records(split, **_answer_columns(annotations)), [answers[number] for number in ids]
 
 
 def _read_annotations(source: Input) -> AnnotationFile:
-    content = source.read_json(AnnotationFile)
+    content: Any = source.read_json(AnnotationFile | list[Annotation])
+    content = AnnotationFile(content) if isinstance(content, list) else content
     _distinct_ids(content.annotations, source)
     return content
 
 
-def _answer_table(split: str, annotations: list[Annotation]) -> pa.Table:
-    columns = {
-        "split": [split] * len(annotations),
+def _answer_columns(annotations: list[Annotation]) -> dict[str, list[Any]]:
+    return {
         "question_id": [record.question_id for record in annotations],
         "answers": [[human.answer for human in record.answers] for record in annotations],
         "main_answer": [record.multiple_choice_answer for record in annotations],
         "answer_type": [record.answer_type for record in annotations],
         "question_type": [record.question_type for record in annotations],
     }
-    return pa.table(columns, ANSWERS)
 
 
-def _distinct_ids(records: Sequence[Question | Annotation | Result], source: Input) -> list[int]:
-    ids = [record.question_id for record in records]
+def _distinct_ids(entries: Sequence[Question | Annotation | Result], source: Input) -> list[int]:
+    ids = [record.question_id for record in entries]
     if not ids:
         raise InputError(f"{source} holds no questions")
     if len(set(ids)) < len(ids):

@@ -1,6 +1,7 @@
 """The official VQA accuracy, by its current rule (2021) or the one before (2016).
 
 Sums run in the official order and ties round as in Python 2, so that the last digit agrees too.
+A question with too few answers for that formula is right if it matches any of them.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.tables import flatten
-from vqa_pipeline.text.normalise import normalise, strip_punctuation, trim
+from vqa_pipeline.text.answers import QUORUM, normaliser
+from vqa_pipeline.text.normalise import strip_punctuation, trim
 
 CURRENT_RULE = 2021
 
@@ -20,9 +22,12 @@ CURRENT_RULE = 2021
 class Scorer:
     """Scores answers to the questions of an answer table."""
 
-    def __init__(self, table: pa.Table, rule: int = CURRENT_RULE) -> None:
-        self.table, self.is_current = table, rule == CURRENT_RULE
-        self.name = f"VQA accuracy, {rule} rule"
+    def __init__(self, table: pa.Table, rule: int = CURRENT_RULE, exact: bool = False) -> None:
+        self.table, self.is_current = table, rule == CURRENT_RULE or exact
+        self.name = "exact match" if exact else f"VQA accuracy, {rule} rule"
+        if "choices" in table.column_names and table["choices"].null_count < len(table):
+            self.name += ", multiple choice"
+        self._clean = lambda answer: normaliser(exact)(trim(answer))
         self._ids: dict[str, int] = {}
         answers, self._question_of = flatten(table["answers"])
         self._people = np.bincount(self._question_of)
@@ -31,18 +36,20 @@ class Scorer:
         written = self._ids_of(answers, trim if self.is_current else str)
         first = written[np.cumsum(self._people) - self._people]
         self._unanimous = self._sum(written != first[self._question_of]) == 0
-        cleaned = self._ids_of(answers, _clean if self.is_current else strip_punctuation)
+        self._unanimous &= self._people >= QUORUM
+        cleaned = self._ids_of(answers, self._clean if self.is_current else strip_punctuation)
         self._human = np.where(self._unanimous[self._question_of], written, cleaned)
 
     def each(self, predictions: Sequence[str]) -> np.ndarray:
         """Each question's accuracy in 0..1: min(1, matches / 3), each person left out in turn."""
         answers = pa.array(predictions, pa.string())
-        predicted = self._ids_of(answers, _clean)
+        predicted = self._ids_of(answers, self._clean)
         if self.is_current:
             predicted = np.where(self._unanimous, self._ids_of(answers, trim), predicted)
         matches = self._human == predicted[self._question_of]
         among_others = self._sum(matches)[self._question_of] - matches
-        return self._sum(np.minimum(1, among_others / 3)) / self._people
+        consensus = self._sum(np.minimum(1, among_others / 3)) / self._people
+        return np.where(self._people < QUORUM, self._sum(matches) > 0, consensus)
 
     def overall(self, predictions: Sequence[str]) -> float:
         return percent(self.each(predictions))
@@ -78,7 +85,3 @@ class Scorer:
 def percent(accuracies: np.ndarray) -> float:
     mean = 100 * float(np.cumsum(accuracies)[-1]) / len(accuracies)
     return float(Decimal(mean).quantize(Decimal("0.01"), ROUND_HALF_UP))
-
-
-def _clean(answer: str) -> str:
-    return normalise(trim(answer))

@@ -15,4 +15,10 @@ def format_scores(summary: dict[str, Any]) -> str:
             f"Not fully held out: the model was trained on {seen:,} of these pictures, and on "
             f"{summary['questions_also_in_training']:,} of these very questions."
         )
+    if skipped := summary.get("skipped_pictures"):
+        lines.append(
+            f"{skipped:,} unreadable pictures were skipped: {summary['skipped_questions']:,} of "
+            f"these questions got the commonest answer, and "
+            f"{summary['skipped_training_questions']:,} training questions were left out."
+        )
     return "\n".join(lines)

@@ -6,13 +6,13 @@ from typing import Any
 import pyarrow as pa
 
 from vqa_pipeline.evaluation.accuracy import Scorer
-from vqa_pipeline.evaluation.answering import answer_all
+from vqa_pipeline.evaluation.answering import Answerer
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.hardware import Hardware
-from vqa_pipeline.tables import answered, in_splits, splits_of
+from vqa_pipeline.tables import answered, in_splits, splits_of, with_token_ids
+from vqa_pipeline.text.answers import is_exact_match
 from vqa_pipeline.text.tokens import encode
-from vqa_pipeline.training.batches import Examples
 from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.training.seen import count_overlap, fingerprint_examples
 
@@ -21,7 +21,7 @@ from vqa_pipeline.training.seen import count_overlap, fingerprint_examples
 class Evaluation:
     summary: dict[str, Any] = field(default_factory=dict)
     by_question_type: dict[str, float] = field(default_factory=dict)
-    results: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # EvalAI's, by split
+    predictions: dict[str, pa.Table] = field(default_factory=dict)  # by split
 
 
 def evaluate(
@@ -30,35 +30,40 @@ def evaluate(
     store: FeatureStore,
     settings: EvaluateSettings,
     hardware: Hardware,
+    answer_test: bool = True,
 ) -> Evaluation:
     """Score `settings.split`, and answer the test split if there is one."""
     model.require_extractor_of(store)
     card, evaluation = model.card, Evaluation()
 
-    def answer(examples: Examples, title: str) -> list[str]:
-        return answer_all(model.network, card.answers, examples, hardware, title)
-
-    def answer_split(split: str, rows: pa.Table) -> tuple[Examples, list[str]]:
-        token_ids = encode(rows["question"].to_pylist(), card.words, card.max_tokens)
-        examples = Examples(store, store.rows_of(rows["image_id"].to_pylist()), token_ids)
-        predictions = answer(examples, f"Answering {split}")
-        pairs = zip(rows["question_id"].to_pylist(), predictions, strict=True)
-        evaluation.results[split] = [{"question_id": id_, "answer": text} for id_, text in pairs]
-        return examples, predictions
+    def answer_split(split: str, rows: pa.Table) -> tuple[Answerer, list[str]]:
+        token_ids = encode(
+            rows["question"].to_pylist(), card.words, card.max_tokens, card.tokeniser
+        )
+        answerer = Answerer(card, with_token_ids(rows, token_ids), store, hardware)
+        predictions = answerer(model.network, f"Answering {split}")
+        asked = rows.select(["question_id", "image_id", "question"])
+        evaluation.predictions[split] = asked.append_column("answer", pa.array(predictions))
+        return answerer, predictions
 
     if settings.split:
         rows = answered(table, [settings.split], "evaluate.split")
-        examples, predictions = answer_split(settings.split, rows)
-        scorer = Scorer(rows, settings.rule)
+        answerer, predictions = answer_split(settings.split, rows)
+        scorer, examples = Scorer(rows, settings.rule, is_exact_match(table)), answerer.examples
         accuracies = scorer.each(predictions)
         evaluation.by_question_type = scorer.by("question_type", accuracies)
         evaluation.summary = summary = scorer.summarise(accuracies, settings.split)
         if len(set(examples.pictures)) > 1:
-            blind = answer(examples.with_wrong_pictures(settings.seed), "With wrong pictures")
+            wrong = examples.with_wrong_pictures(settings.seed)
+            blind = answerer(model.network, "With wrong pictures", wrong)
             summary["shuffled_images"] = scorer.overall(blind)
         summary["prior"] = scorer.overall([card.commonest_answer] * len(rows))
         summary["features"] = card.extractor.kind
         summary |= count_overlap(fingerprint_examples(examples, card.words), model.trained_on)
-    if settings.split != "test" and "test" in splits_of(table):
+        if store.manifest.skipped:
+            summary["skipped_pictures"] = len(store.manifest.skipped)
+            summary["skipped_questions"] = len(rows) - len(examples)
+            summary["skipped_training_questions"] = card.skipped_questions
+    if answer_test and settings.split != "test" and "test" in splits_of(table):
         answer_split("test", in_splits(table, ["test"], "dataset"))
     return evaluation

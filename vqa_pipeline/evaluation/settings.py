@@ -14,10 +14,15 @@ class EvaluateSettings(Settings):
 
     split: Literal["val", "test"] | None
     rule: Literal[2021, 2016]
+    result_key: Literal["question_id", "image"]
     precision: Precision
     seed: NonNegativeInt
 
     def require_held_out(self, trained_splits: Sequence[str]) -> None:
+        if "extra_val" in trained_splits and "val" not in trained_splits:
+            raise InputError(
+                "train.splits includes extra_val, whose pictures are val's; drop it, or add val"
+            )
         if self.split in trained_splits:
             raise InputError(
                 f"evaluate.split is {self.split}, which train.splits includes, so its score would "

@@ -37,6 +37,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     feature_width: int
     object_names: list[str]
     attribute_names: list[str]
+    skipped: dict[str, str]  # the ids of pictures left out as unreadable, and why
 
 
 def shard_name(path: Path) -> str:

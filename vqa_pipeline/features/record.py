@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.console import PictureError
+
+MAX_REGIONS = 1024
 
 # Regions, feature width, picture width, picture height, has objects, has attributes.
 _HEADER = struct.Struct("<4I2?2x")
@@ -21,7 +23,7 @@ class Labels:
 class Regions:
     features: np.ndarray  # [regions, feature width], float16 once stored
     boxes: np.ndarray  # [regions, 4] x1, y1, x2, y2 in the upright picture's pixels
-    width: int
+    width: int  # 0 if the source gave no boxes
     height: int
     objects: Labels | None = None
     attributes: Labels | None = None
@@ -30,10 +32,14 @@ class Regions:
 def encode_record(regions: Regions) -> bytes:
     with np.errstate(over="ignore"):
         features = regions.features.astype("<f2")
-    if not len(features):
-        raise InputError("it has no regions")
+    if features.ndim != 2 or regions.boxes.shape != (len(features), 4) or not features.size:
+        raise PictureError(f"its features are {features.shape} and its boxes {regions.boxes.shape}")
+    if len(features) > MAX_REGIONS:
+        raise PictureError(f"it has more than {MAX_REGIONS:,} regions")
+    if not (0 <= regions.width < 2**32 and 0 <= regions.height < 2**32):
+        raise PictureError(f"its size is {regions.width} x {regions.height}")
     if not (np.isfinite(features).all() and np.isfinite(regions.boxes).all()):
-        raise InputError("its features or boxes are not finite, or too large for float16")
+        raise PictureError("its features or boxes are not finite, or too large for float16")
     labelled = [labels is not None for labels in (regions.objects, regions.attributes)]
     header = _HEADER.pack(*features.shape, regions.width, regions.height, *labelled)
     arrays = [regions.boxes.astype("<f4")]

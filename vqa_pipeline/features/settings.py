@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from vqa_pipeline.console import InputError
-from vqa_pipeline.params import Settings
+from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.params import OneOrMore, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -17,16 +18,24 @@ class GridSettings(Settings):
     cells: Annotated[int, Field(ge=1, le=32)]
 
 
+class FileSettings(Settings):
+    format: Literal["tsv", "npz", "hdf5", "lmdb"]
+    paths: OneOrMore | None
+    extractor: str | None
+
+
 class FeatureSettings(Settings):
     section = "features"
 
-    source: Literal["regions", "grid", "auto"]
+    source: Literal["regions", "grid", "files", "none", "auto"]
+    unreadable: Literal["stop", "skip"]
     min_regions: PositiveInt
     max_regions: Annotated[int, Field(ge=1, le=1024)]
     min_confidence: Fraction
     nms_overlap: Fraction
     proposals: Annotated[int, Field(ge=1, le=6000)]
     grid: GridSettings
+    files: FileSettings
 
     @model_validator(mode="after")
     def _counts_are_ordered(self) -> Self:
@@ -36,6 +45,13 @@ class FeatureSettings(Settings):
                 f"proposals ({self.proposals}) must each be at most the next"
             )
         return self
+
+    def as_used_by(self, extractor: Extractor) -> Self:
+        """These settings, changed to those that made a saved model's features."""
+        if extractor.kind == "grid":
+            return self.model_copy(update={"grid": GridSettings(**extractor.settings)})
+        used = {name: value for name, value in extractor.settings.items() if hasattr(self, name)}
+        return self.model_copy(update=used)
 
     def chosen_source(self) -> str:
         if self.source == "auto":

@@ -4,22 +4,32 @@ A pool belongs to one extractor and holds records under the keys of their pictur
 store is a choice of the pool's shards, hard-linked, with an index from picture ids to keys.
 """
 
-import os
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import lmdb
+from filelock import FileLock
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features import layout
-from vqa_pipeline.features.record import Regions, decode_record, encode_record
-from vqa_pipeline.files import replacing, replacing_folder, write_json
+from vqa_pipeline.features.record import decode_record
+from vqa_pipeline.files import link, replacing, replacing_folder, write_json
 from vqa_pipeline.tables import table_of, write_table
+from vqa_pipeline.workspace import kept_work
 
 # About 270 MB of bottom-up features. DVC stores and pushes whole files, so shards stay modest.
 PICTURES_IN_SHARD = 2048
 MAP_SIZE = 1 << 36  # costs no disk; constant because it is part of a shard's bytes
+
+
+@contextmanager
+def open_pool(name: str) -> Iterator["ShardPool"]:
+    """The workspace's pool of that name. Runs side by side take turns with it."""
+    folder = kept_work() / "features" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        yield ShardPool(folder)
 
 
 class ShardPool:
@@ -40,18 +50,29 @@ class ShardPool:
     def __contains__(self, key: str) -> bool:
         return key in self._sealed or (self._loose / key).exists()
 
+    def is_sealed(self, key: str) -> bool:
+        return key in self._sealed
+
+    def record(self, key: str) -> bytes:
+        if key not in self._sealed:
+            return (self._loose / key).read_bytes()
+        with layout.open_shard(self._shards / self._sealed[key]).begin() as transaction:
+            return bytes(transaction.get(key.encode(), b""))
+
     def plan_shards(self, keys: Sequence[str]) -> list[list[str]]:
         """The members of the shards still to make: the same after an interruption as before."""
         missing = [key for key in dict.fromkeys(keys) if key not in self._sealed]
         starts = range(0, len(missing), PICTURES_IN_SHARD)
         return [missing[start : start + PICTURES_IN_SHARD] for start in starts]
 
-    def add(self, key: str, regions: Regions) -> None:
+    def add(self, key: str, record: bytes) -> None:
         """Keep a finished picture as a file of its own, since a shard can be hours of work."""
         with replacing(self._loose / key) as partial:
-            partial.write_bytes(encode_record(regions))
+            partial.write_bytes(record)
 
     def seal(self, keys: Sequence[str]) -> None:
+        if not keys:
+            return
         # One transaction in key order and no lock file: the same records give the same bytes.
         with replacing(self._shards / "newest") as partial:
             try:
@@ -78,6 +99,7 @@ class ShardPool:
         extractor: layout.Extractor,
         object_names: Sequence[str] = (),
         attribute_names: Sequence[str] = (),
+        skipped: Mapping[str, str] | None = None,
     ) -> None:
         """Make the store of the pictures in `keys`, which maps their ids to sealed records."""
         rows = []
@@ -91,18 +113,10 @@ class ShardPool:
             feature_width=width,
             object_names=list(object_names),
             attribute_names=list(attribute_names),
+            skipped=dict(skipped or {}),
         )
         with replacing_folder(folder) as partial:
             for shard in {self._sealed[key] for key in keys.values()}:
                 link(self._shards / shard, partial / layout.SHARD_FOLDER / shard)
             write_table(partial / layout.INDEX_FILE, table_of(layout.INDEX, rows))
             write_json(partial / layout.MANIFEST_FILE, manifest)
-
-
-def link(source: Path, target: Path) -> None:
-    """A hard link, or a copy on a file system that has none."""
-    with replacing(target) as partial:
-        try:
-            os.link(source, partial)
-        except OSError:
-            shutil.copyfile(source, partial)

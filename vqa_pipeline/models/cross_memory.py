@@ -8,31 +8,20 @@ X is the question and Y the picture, both as packed rows (see packing.py). B is 
 the number of word rows, R of region rows, d the width, h the heads, and N the encoder levels.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.models.kernels import Dropout, attend
 from vqa_pipeline.models.packing import Batch, Packing
-from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 NORM_EPSILON = 1e-6
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """What the data, not the parameters, decides of a network's shape."""
-
-    words: int
-    word_width: int
-    feature_width: int
-    answers: int
 
 
 class CrossMemoryModel(nn.Module):
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__()
+        self.settings, self.sizes = settings, sizes
         d, lstm_width = settings.width, settings.lstm_width
         self.embedding = nn.Embedding(sizes.words, sizes.word_width)
         self.lstm = nn.LSTM(sizes.word_width, lstm_width, batch_first=True)

@@ -1,5 +1,6 @@
 """The `model` section."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
@@ -30,3 +31,13 @@ class ModelSettings(Settings):
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the data, not the parameters, decides of a network's shape."""
+
+    words: int
+    word_width: int
+    feature_width: int
+    answers: int

@@ -1,31 +1,47 @@
 """The answers that a model chooses among, and the soft score of each for a question."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vqa_pipeline.console import progress
 from vqa_pipeline.tables import flatten, lists_of
-from vqa_pipeline.text.normalise import normalise
+from vqa_pipeline.text.normalise import fold, normalise
+
+# With fewer answers than this, nobody left out could find three others who agree.
+QUORUM = 4
 
 
-def count_answers(table: pa.Table) -> Counter[str]:
+def is_exact_match(table: pa.Table) -> bool:
+    """Whether a data set has too few answers to a question for VQA's accuracy."""
+    return pc.max(pc.list_value_length(table["answers"])).as_py() < QUORUM
+
+
+def normaliser(exact: bool) -> Callable[[str], str]:
+    """VQA's normalisation would make one answer of `C` and `C++`, or of `5` and `-5`."""
+    return fold if exact else normalise
+
+
+def count_answers(table: pa.Table, exact: bool) -> Counter[str]:
     """How often each normalised answer is a question's main one, in order of first appearance."""
     counts: Counter[str] = Counter()
     for answer, count in Counter(table["main_answer"].to_pylist()).items():
-        counts[normalise(answer)] += count
+        counts[normaliser(exact)(answer)] += count
     return counts
 
 
-def soft_scores(table: pa.Table, vocabulary: Sequence[str]) -> tuple[pa.ListArray, pa.ListArray]:
+def soft_scores(
+    table: pa.Table, vocabulary: Sequence[str], exact: bool
+) -> tuple[pa.ListArray, pa.ListArray]:
     """For each question, the ids of the listed answers that someone gave, and their scores."""
     answers, questions = flatten(table["answers"])
     distinct = answers.dictionary_encode()
     ids = {answer: index for index, answer in enumerate(vocabulary)}
     texts = progress(distinct.dictionary.to_pylist(), "Normalising", "answers")
-    id_of_text = [ids.get(normalise(text), -1) for text in texts]
+    id_of_text = [ids.get(normaliser(exact)(text), -1) for text in texts]
     answer_ids = np.array(id_of_text, np.int64)[distinct.indices.to_numpy()]
 
     pairs = (questions * len(vocabulary) + answer_ids)[answer_ids >= 0]
@@ -42,8 +58,9 @@ def soft_scores(table: pa.Table, vocabulary: Sequence[str]) -> tuple[pa.ListArra
 def score_of_votes(votes: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The mean of min(1, votes / 3) with each person left out in turn.
 
-    With ten people, 1, 2, 3 and 4 votes give 0.3, 0.6, 0.9 and 1.
+    With ten people, 1, 2, 3 and 4 votes give 0.3, 0.6, 0.9 and 1. Below a quorum, any vote gives 1.
     """
     voter_left_out = np.minimum(1, (votes - 1) / 3)
     other_left_out = np.minimum(1, votes / 3)
-    return (votes * voter_left_out + (people - votes) * other_left_out) / people
+    mean = (votes * voter_left_out + (people - votes) * other_left_out) / people
+    return np.where(people < QUORUM, 1, mean)

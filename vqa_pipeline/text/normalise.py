@@ -1,6 +1,7 @@
 """The answer normalisation of the official VQA evaluation, quirks included."""
 
 import re
+import unicodedata
 
 _MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _COMMA_IN_NUMBER = re.compile(r"[0-9],[0-9]")
@@ -29,6 +30,11 @@ _CONTRACTIONS = {
     for position, letter in enumerate(word)
     if letter == "'"
 } | {"somebody'd": "somebodyd"}  # backwards in the official table
+
+
+def fold(answer: str) -> str:
+    """For exact match: only letter case, spacing and a last full stop are ignored."""
+    return " ".join(unicodedata.normalize("NFC", answer).lower().removesuffix(".").split())
 
 
 def trim(answer: str) -> str:

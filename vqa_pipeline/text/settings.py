@@ -1,11 +1,13 @@
 """The `vocab`, `questions` and `answers` sections."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.params import Settings, Split
+
+GENSIM_DATA = "https://github.com/RaRe-Technologies/gensim-data/releases/download"
 
 Splits = Annotated[list[Split], Field(min_length=1)]
 
@@ -15,11 +17,18 @@ class VocabSettings(Settings):
 
     splits: Splits
     min_count: PositiveInt
+    tokeniser: Literal["unicode", "mcan"]
     vectors: str
     width: PositiveInt
 
     def vector_files(self) -> list[Input]:
-        return [] if self.vectors == "word2vec" else [Input("vocab.vectors", self.vectors)]
+        if self.vectors == "word2vec":
+            return []
+        location = self.vectors
+        # gensim's own downloader fetches and runs a script, so only its address is used.
+        if (name := location.removeprefix("gensim:")) != location:
+            location = f"{GENSIM_DATA}/{name}/{name}.gz"
+        return [Input("vocab.vectors", location, wanted_ending=f".{self.width}d.txt")]
 
 
 class QuestionSettings(Settings):

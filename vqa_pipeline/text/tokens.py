@@ -1,10 +1,12 @@
-"""Questions to words and word ids, as MCAN makes them."""
+"""Questions to words and word ids, as MCAN makes them or with its rule widened to other scripts."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
+import regex
 
 from vqa_pipeline.console import InputError
 
@@ -13,9 +15,20 @@ SPECIAL_WORDS = ("PAD", "UNK")
 PAD, UNKNOWN = 0, 1
 
 _PUNCTUATION = str.maketrans("-/", "  ", ".,'!?\"()*#:;")
+_OTHER_PUNCTUATION = regex.compile(r"[\p{P}\p{Cf}--\p{ASCII}--[\u200c\u200d]]", regex.V1)
+_OTHER_BREAKS = regex.compile(r"[\p{Pd}\u200b]")
+# Scripts that put no spaces between words are read a character at a time.
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]\p{M}*"
+)
 
 
-def tokenise(question: str) -> list[str]:
+def tokenise(question: str, rule: str) -> list[str]:
+    """The rules `mcan` and `unicode` differ only on text that is not ASCII."""
+    if rule == "unicode" and not question.isascii():
+        question = _OTHER_BREAKS.sub(" ", unicodedata.normalize("NFC", question))
+        question = unicodedata.normalize("NFKC", _OTHER_PUNCTUATION.sub("", question))
+        question = _UNSPACED.sub(r" \g<0> ", question)
     return question.lower().translate(_PUNCTUATION).split()
 
 
@@ -28,10 +41,14 @@ def list_words(sentences: Iterable[Sequence[str]], min_count: int) -> list[str]:
     return [*SPECIAL_WORDS, *words]
 
 
-def encode(questions: Iterable[str], words: Sequence[str], max_tokens: int) -> np.ndarray:
+def encode(
+    questions: Iterable[str], words: Sequence[str], max_tokens: int, rule: str
+) -> np.ndarray:
     """Word ids [questions, max_tokens], cut at the end or padded on the right."""
     ids = {word: index for index, word in enumerate(words)}
-    rows = [[ids.get(word, UNKNOWN) for word in tokenise(text)[:max_tokens]] for text in questions]
+    rows = [
+        [ids.get(word, UNKNOWN) for word in tokenise(text, rule)[:max_tokens]] for text in questions
+    ]
     lengths = np.fromiter(map(len, rows), np.int32)
     encoded = np.full((len(rows), max_tokens), PAD, np.int32)
     encoded[np.arange(max_tokens) < lengths[:, None]] = list(chain.from_iterable(rows))

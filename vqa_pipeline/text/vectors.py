@@ -14,6 +14,19 @@ from vqa_pipeline.inputs import Input
 GLOVE_DEVIATION = 0.4  # about that of glove.6B.300d
 
 
+def read_vectors(source: Input, words: Sequence[str], width: int) -> KeyedVectors:
+    name = source.name()
+    if not name.endswith(".bin") and not name.startswith("word2vec-"):
+        return read_glove(source, words, width)
+    try:
+        vectors = KeyedVectors.load_word2vec_format(source.file(), binary=True)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{source} is not in word2vec's binary format: {error}") from None
+    if vectors.vector_size != width:
+        raise InputError(f"{source} has {vectors.vector_size} numbers, but vocab.width is {width}")
+    return vectors
+
+
 def read_glove(source: Input, words: Sequence[str], width: int) -> KeyedVectors:
     """The vectors of those `words` that a GloVe text file has. Of two for a word, the first wins.
 

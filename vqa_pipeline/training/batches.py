@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
@@ -33,7 +34,8 @@ class Examples:
 
     @classmethod
     def of(cls, table: pa.Table, store: FeatureStore) -> "Examples":
-        token_ids = flatten(table["token_ids"])[0].to_numpy().reshape(len(table), -1)
+        token_ids = flatten(table["token_ids"])[0].to_numpy()
+        token_ids = token_ids.reshape(len(table), table["token_ids"].type.list_size)
         return cls(store, store.rows_of(table["image_id"].to_pylist()), token_ids)
 
     def __len__(self) -> int:
@@ -71,6 +73,12 @@ class Targets:
         return torch.from_numpy(dense)
 
 
+def has_features(table: pa.Table, store: FeatureStore) -> np.ndarray:
+    """For each question, whether its picture was not skipped as unreadable."""
+    skipped = pa.array(list(store.manifest.skipped), pa.string())
+    return ~pc.is_in(table["image_id"], skipped).to_numpy()
+
+
 def make_batch(
     token_ids: np.ndarray,
     pictures: Sequence[Regions],
@@ -90,7 +98,7 @@ def make_batch(
     np.concatenate([picture.features for picture in pictures], out=features[: counts.sum()])
     np.concatenate([picture.boxes for picture in pictures], out=boxes[: counts.sum()])
     sides = np.array([2 * (picture.width, picture.height) for picture in pictures], np.float32)
-    boxes[: counts.sum()] /= sides.repeat(counts, axis=0)
+    boxes[: counts.sum()] /= sides.clip(min=1).repeat(counts, axis=0)
     tokens = torch.from_numpy(token_ids[:, : words.mask.shape[1]].astype(np.int64))
     return Batch(
         tokens, words, torch.from_numpy(features).to(dtype), torch.from_numpy(boxes), regions

@@ -1,9 +1,8 @@
-"""The model folder: all that is needed to answer from features. See docs/formats.md."""
+"""The model folder: the network, its vocabularies, and its extractor. See docs/formats.md."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -11,31 +10,15 @@ import safetensors.torch
 from torch import nn
 
 from vqa_pipeline.console import InputError
-from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import read_versioned_json, replacing_folder, write_json
+from vqa_pipeline.files import link, replacing_folder, write_json
 from vqa_pipeline.hashes import hash_file
-from vqa_pipeline.models.cross_memory import CrossMemoryModel, Sizes
+from vqa_pipeline.models.cross_memory import CrossMemoryModel
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.tables import read_table, write_table
+from vqa_pipeline.training.card import CARD_FILE, DETECTOR_FOLDER, Card, read_card
 
-FORMAT, VERSION = "model folder", 1
-CARD_FILE, WEIGHTS_FILE, SEEN_FILE = "model.json", "weights.safetensors", "trained_on.parquet"
-
-
-class Card(msgspec.Struct, kw_only=True):
-    format: str = FORMAT
-    version: int = VERSION
-    model: dict[str, Any]
-    sizes: Sizes
-    max_tokens: int
-    extractor: Extractor
-    train: dict[str, Any]
-    commonest_answer: str
-    provenance: dict[str, Any]
-    weights_sha256: str = ""
-    words: list[str]
-    answers: list[str]
+WEIGHTS_FILE, SEEN_FILE = "weights.safetensors", "trained_on.parquet"
 
 
 @dataclass(frozen=True)
@@ -46,7 +29,7 @@ class SavedModel:
 
     @classmethod
     def load(cls, folder: Path) -> "SavedModel":
-        card = read_versioned_json(folder / CARD_FILE, Card, FORMAT, VERSION)
+        card = read_card(folder)
         if hash_file(folder / WEIGHTS_FILE) != card.weights_sha256:
             raise InputError(
                 f"{folder / WEIGHTS_FILE} is damaged; restore it, or run `dvc repro -fs train`"
@@ -55,7 +38,8 @@ class SavedModel:
         network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
         return cls(card, network.eval(), read_table(folder / SEEN_FILE))
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, detector: Path | None = None) -> None:
+        """With the detector beside it, the folder can make its own features anywhere."""
         tensors = {name: tensor.cpu().clone() for name, tensor in self.network.state_dict().items()}
         weights = safetensors.torch.save(tensors)
         card = msgspec.structs.replace(
@@ -63,6 +47,8 @@ class SavedModel:
         )
         with replacing_folder(folder) as partial:
             (partial / WEIGHTS_FILE).write_bytes(weights)
+            for file in detector.iterdir() if detector else ():
+                link(file, partial / DETECTOR_FOLDER / file.name)
             write_table(partial / SEEN_FILE, self.trained_on)
             write_json(partial / CARD_FILE, card)
 

@@ -1,28 +1,26 @@
-"""Filling a feature store with an extractor. No picture is extracted twice."""
+"""Running an extractor over many pictures. No picture is extracted twice."""
 
-import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
-from filelock import FileLock
 from PIL import Image
 
-from vqa_pipeline.console import InputError, progress, some_of
+from vqa_pipeline.console import PictureError, progress
+from vqa_pipeline.datasets.picture_list import Picture
 from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.features.record import Regions
+from vqa_pipeline.features.record import Regions, encode_record
 from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
 from vqa_pipeline.features.writer import ShardPool
-from vqa_pipeline.hardware import Hardware
+from vqa_pipeline.hardware import Hardware, choose_hardware
 from vqa_pipeline.hashes import hash_file, hash_of
 from vqa_pipeline.vision.pictures import decode_picture
-from vqa_pipeline.workspace import kept_work
 
 # The code that decides a record's values. Editing any of it extracts everything again.
 DECIDING_MODULES = {
     "grid": ("vision.grid", "vision.imagenet"),
+    "none": ("vision.blank",),
     "regions": ("vision.detector.regions", "vision.detector.network", "vision.selection"),
 }
 ALWAYS_DECIDING = ("vision.pictures", "features.record")
@@ -37,17 +35,12 @@ class PictureExtractor(Protocol):
     def __call__(self, picture: Image.Image) -> Regions: ...
 
 
-@dataclass(frozen=True)
-class Picture:
-    image_id: str
-    key: str
-    name: str
-    read: Callable[[], bytes]
+def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> PictureExtractor:
+    hardware = choose_hardware("float32")
+    if source == "none":
+        from vqa_pipeline.vision.blank import BlankExtractor
 
-
-def load_extractor(
-    source: str, settings: FeatureSettings, detector: Path, hardware: Hardware
-) -> PictureExtractor:
+        return BlankExtractor(hardware)
     if source == "grid":
         from vqa_pipeline.vision.grid import GridExtractor
 
@@ -65,36 +58,23 @@ def pool_name(identity: Extractor) -> str:
     return hash_of([identity, code])[:32]
 
 
-def fill_store(folder: Path, pictures: Sequence[Picture], extractor: PictureExtractor) -> str:
-    """Write the store of `pictures`, extracting those that are new. Returns the pool's name."""
-    name = pool_name(extractor.identity)
-    pool_folder = kept_work() / "features" / name
-    pool_folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(pool_folder / "lock"):
-        pool = ShardPool(pool_folder)
-        _extract_missing(pool, {picture.key: picture for picture in pictures}, extractor)
-        keys = {picture.image_id: picture.key for picture in pictures}
-        names = (extractor.object_names, extractor.attribute_names)
-        pool.write_store(folder, keys, extractor.identity, *names)
-    return name
-
-
-def _extract_missing(
-    pool: ShardPool, pictures: dict[str, Picture], extractor: PictureExtractor
-) -> None:
-    missing = sum(key not in pool for key in pictures)
-    print(f"Extracting {missing:,} of {len(pictures):,} pictures on {extractor.hardware}")
-    faults = []
+def extract_missing(
+    pool: ShardPool, pictures: Sequence[Picture], extractor: PictureExtractor, skip: bool
+) -> dict[str, str]:
+    """Extract the pictures that are new to the pool. Returns the faults, by key."""
+    by_key = {picture.key: picture for picture in pictures}
+    missing = sum(key not in pool for key in by_key)
+    print(f"Extracting {missing:,} of {len(by_key):,} pictures on {extractor.hardware}")
+    faults = {}
     with progress(range(missing), "Extracting", "pictures") as bar:
-        for members in pool.plan_shards(list(pictures)):
+        for members in pool.plan_shards(list(by_key)):
             for key in (key for key in members if key not in pool):
                 try:
-                    pool.add(key, extractor(decode_picture(pictures[key].read())))
-                except InputError as error:
-                    faults.append(f"{pictures[key].name}: {error}")
+                    pool.add(key, encode_record(extractor(decode_picture(by_key[key].read()))))
+                except PictureError as error:
+                    faults[key] = str(error)
                 bar.update()
-            if all(key in pool for key in members):
-                pool.seal(members)
-    if faults:
-        print(*faults[5:], sep="\n", file=sys.stderr)
-        raise InputError(f"{len(faults):,} pictures cannot be used: {some_of(faults)}")
+            # Unless it is skipped, a faulty picture keeps its place until it has been mended.
+            if skip or all(key in pool for key in members):
+                pool.seal([key for key in members if key in pool])
+    return faults

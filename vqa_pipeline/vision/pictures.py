@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 from PIL import Image, ImageOps
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.console import PictureError
 
 MAX_PIXELS = 170_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 
 
 def decode_picture(data: bytes) -> Image.Image:
@@ -23,16 +23,16 @@ def decode_picture(data: bytes) -> Image.Image:
             ImageOps.exif_transpose(picture, in_place=True)
             return _to_rgb(picture)
     except Image.DecompressionBombError:
-        raise InputError(f"it has more than {MAX_PIXELS:,} pixels") from None
+        raise PictureError(f"it has more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
-        raise InputError(f"it is not a picture in any of {', '.join(FORMATS)}") from None
+        raise PictureError(f"it is not a picture in any of {', '.join(FORMATS)}") from None
     except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:
-        raise InputError(f"it is damaged ({error})") from None
+        raise PictureError(f"it is damaged ({error})") from None
 
 
 def _to_rgb(picture: Image.Image) -> Image.Image:
     if picture.mode in ("I", "F"):
-        raise InputError("its 32-bit values have no fixed range; save it with 8 or 16 bits")
+        raise PictureError("its 32-bit values have no fixed range; save it with 8 or 16 bits")
     if picture.mode.startswith("I;16"):
         # Pillow's own conversion clips at 255, which would turn nearly everything white.
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))

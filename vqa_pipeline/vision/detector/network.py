@@ -12,6 +12,7 @@ from detectron2.config import CfgNode, get_cfg
 from detectron2.data.transforms import ResizeShortestEdge
 from detectron2.modeling import GeneralizedRCNN, build_model
 from PIL import Image
+from torch import nn
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import read_json, replacing_folder, write_json
@@ -25,9 +26,10 @@ warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
 
 class Description(msgspec.Struct, frozen=True):
     config: dict[str, Any]  # what differs from detectron2's defaults, under dotted keys
-    blocks: list[int]  # in res2 to res5
     object_names: list[str]
     attribute_names: list[str]
+    blocks: list[int] | None = None  # in res2 to res5, if fewer than the config's depth has
+    from_caffe: bool = False
 
     def full_config(self) -> CfgNode:
         config = get_cfg()
@@ -38,11 +40,42 @@ class Description(msgspec.Struct, frozen=True):
 
 def build_network(description: Description) -> GeneralizedRCNN:
     network = build_model(description.full_config())
-    # detectron2 offers a few fixed depths. A shallower network is one of them, cut short.
-    stages = [*network.backbone.stages, network.roi_heads.res5]
-    for stage, blocks in zip(stages, description.blocks, strict=True):
-        del stage[blocks:]
+    # A checkpoint's anchors win over the configured ones. detectron2 would drop them unnoticed.
+    anchors = network.proposal_generator.anchor_generator.cell_anchors
+    anchors.register_buffer("0", anchors.get_buffer("0"), persistent=True)
+    if description.blocks:
+        stages = [*network.backbone.stages, network.roi_heads.res5]
+        for stage, blocks in zip(stages, description.blocks, strict=True):
+            del stage[blocks:]
+    if description.from_caffe:
+        _follow_caffe(network)
+    if description.attribute_names:
+        predictor = network.roi_heads.box_predictor
+        classes, width = predictor.cls_score.weight.shape
+        predictor.cls_embedding = nn.Embedding(classes, width // 8)
+        predictor.fc_attr = nn.Linear(width + width // 8, width // 4)
+        predictor.attr_score = nn.Linear(width // 4, len(description.attribute_names) + 1)
     return network
+
+
+class CaffeStem(nn.Module):
+    """Caffe's max-pool has no padding and rounds its output's size up."""
+
+    def __init__(self, conv1: nn.Module) -> None:
+        super().__init__()
+        self.conv1 = conv1
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return nn.functional.max_pool2d(self.conv1(x).relu_(), 3, stride=2, ceil_mode=True)
+
+
+def _follow_caffe(network: GeneralizedRCNN) -> None:
+    """What the original bottom-up network does and no detectron2 config can say."""
+    network.backbone.stem = CaffeStem(network.backbone.stem.conv1)
+    res5 = network.roi_heads.res5
+    res5[0].conv1.stride = res5[0].shortcut.stride = (1, 1)
+    for block in res5:
+        block.conv2.dilation = block.conv2.padding = (2, 2)
 
 
 def save_detector(folder: Path, description: Description, network: GeneralizedRCNN) -> None:

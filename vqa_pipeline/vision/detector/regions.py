@@ -55,9 +55,17 @@ class RegionExtractor:
         boxes = proposals.cpu().numpy() / scales
         object_scores = class_scores[:, :-1].cpu().numpy()  # background is last
         kept = select_regions(boxes, object_scores, **self.selection)
-        return Regions(
-            features[kept].cpu().numpy(), boxes[kept], *picture.size, _best(object_scores[kept])
-        )
+        features, attributes = features[kept], None
+        if self.attribute_names:
+            attributes = _best(self.attribute_scores(features, class_scores[kept]).cpu().numpy())
+        objects = _best(object_scores[kept])
+        return Regions(features.cpu().numpy(), boxes[kept], *picture.size, objects, attributes)
+
+    def attribute_scores(self, features: Tensor, class_scores: Tensor) -> Tensor:
+        """[N, attributes], given the likeliest class, which may be background."""
+        head = self.network.roi_heads.box_predictor
+        both = torch.cat([features, head.cls_embedding(class_scores.argmax(-1))], dim=-1)
+        return head.attr_score(head.fc_attr(both).relu())[:, :-1].softmax(-1)
 
     def feature_map(self, pixels: Tensor) -> Tensor:
         """[3, H, W] -> [1, channels, H / 16, W / 16]"""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.vision.detector.network import Description, build_network
-from vqa_pipeline.vision.detector.settings import NetworkSettings, TrainingSettings
+from vqa_pipeline.vision.detector.settings import DetectorSettings
 from vqa_pipeline.vision.imagenet import load_imagenet
 
 BLOCKS_OF_DEPTH = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
@@ -25,9 +25,9 @@ RENAMINGS = (
 
 
 def start_network(
-    shape: NetworkSettings, training: TrainingSettings, object_names: list[str]
+    settings: DetectorSettings, object_names: list[str]
 ) -> tuple[Description, GeneralizedRCNN]:
-    config = _config(shape, training, len(object_names))
+    config, training = _config(settings, len(object_names)), settings.training
     imagenet: Any = training.start and load_imagenet(training.start, "detector.training.start")
     if imagenet:
         # A few pictures a step cannot estimate batch statistics, so ImageNet's stay.
@@ -37,14 +37,15 @@ def start_network(
             "MODEL.PIXEL_MEAN": [255 * value for value in imagenet.pretrained_cfg["mean"]],
             "MODEL.PIXEL_STD": [255 * value for value in imagenet.pretrained_cfg["std"]],
         }
-    description = Description(config, shape.blocks, object_names, [])
+    description = Description(config, object_names, [], settings.network.blocks)
     network = build_network(description)
     if imagenet:
         _copy_resnet(imagenet.state_dict(), network, str(training.start))
     return description, network
 
 
-def _config(shape: NetworkSettings, training: TrainingSettings, classes: int) -> dict[str, Any]:
+def _config(settings: DetectorSettings, classes: int) -> dict[str, Any]:
+    shape, training = settings.network, settings.training
     depths = [
         depth
         for depth, most in BLOCKS_OF_DEPTH.items()
@@ -54,8 +55,8 @@ def _config(shape: NetworkSettings, training: TrainingSettings, classes: int) ->
         raise InputError(f"detector.network.blocks can be at most {list(BLOCKS_OF_DEPTH[152])}")
     return {
         "INPUT.FORMAT": "RGB",
-        "INPUT.MIN_SIZE_TEST": shape.short_side,
-        "INPUT.MAX_SIZE_TEST": shape.long_side,
+        "INPUT.MIN_SIZE_TEST": settings.short_side,
+        "INPUT.MAX_SIZE_TEST": settings.long_side,
         "MODEL.PIXEL_MEAN": [128.0, 128.0, 128.0],
         "MODEL.PIXEL_STD": [64.0, 64.0, 64.0],
         "MODEL.BACKBONE.FREEZE_AT": 0,

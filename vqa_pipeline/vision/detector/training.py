@@ -13,7 +13,7 @@ from detectron2.utils.events import EventStorage
 
 from vqa_pipeline.console import InputError, progress
 from vqa_pipeline.vision.detector.network import Description, network_input
-from vqa_pipeline.vision.detector.settings import NetworkSettings, TrainingSettings
+from vqa_pipeline.vision.detector.settings import DetectorSettings
 from vqa_pipeline.vision.detector.start import start_network
 from vqa_pipeline.vision.pictures import decode_picture
 
@@ -31,13 +31,13 @@ class BoxedPicture:
 
 def train_detector(
     pictures: Sequence[BoxedPicture],
-    shape: NetworkSettings,
-    settings: TrainingSettings,
+    detector: DetectorSettings,
     device: torch.device,
 ) -> tuple[Description, GeneralizedRCNN]:
+    settings = detector.training
     torch.manual_seed(settings.seed)
     names = sorted({label for picture in pictures for label in picture.labels})
-    description, network = start_network(shape, settings, names)
+    description, network = start_network(detector, names)
     config = description.full_config()
     network.to(device, memory_format=torch.channels_last).train()
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]

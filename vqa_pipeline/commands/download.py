@@ -1,0 +1,40 @@
+"""vqa download"""
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.features.settings import FeatureSettings
+from vqa_pipeline.params import PARAMS, read_yaml
+from vqa_pipeline.plan import Plan
+from vqa_pipeline.vision.detector.settings import DetectorSettings
+
+
+def download_everything() -> None:
+    params = read_yaml(PARAMS)
+    plan, dataset, detector = Plan.of(params), DatasetSettings.read(), DetectorSettings.read()
+    inputs = [source for sources in plan.inputs.values() for source in sources]
+    if plan.feature_source != "files":
+        inputs += [source for split in dataset.splits() for source in dataset.images(split)]
+    networks = {}
+    if plan.detector_source == "train":
+        inputs.append(detector.box_input("images", dataset))
+        if detector.training.start:
+            networks["detector.training.start"] = detector.training.start
+    if plan.feature_source == "grid":
+        features = FeatureSettings.read()
+        features = features.as_used_by(plan.saved_extractor) if plan.saved_extractor else features
+        networks["features.grid.network"] = features.grid.network
+
+    faults = []
+    for source in {source.whole: source for source in inputs if source.is_remote}.values():
+        try:
+            print(f"{source.parameter}: {source.path()}")
+        except InputError as error:  # one dead address should not hold up the other files
+            faults.append(str(error))
+    for parameter, name in networks.items():
+        from vqa_pipeline.vision.imagenet import load_imagenet
+
+        load_imagenet(name, parameter)
+        print(f"{parameter}: {name} is in Hugging Face's cache")
+    if faults:
+        raise InputError(". ".join(faults))
+    print("Everything that params.yaml needs from the network is here.")

@@ -1,0 +1,50 @@
+"""vqa extract"""
+
+import tempfile
+from pathlib import Path
+
+from vqa_pipeline.commands.stages import reproduce
+from vqa_pipeline.console import InputError
+from vqa_pipeline.datasets.picture_list import all_pictures
+from vqa_pipeline.features import layout
+from vqa_pipeline.features.settings import FeatureSettings
+from vqa_pipeline.filling import FaultPolicy, extract_store
+from vqa_pipeline.inputs import Input
+from vqa_pipeline.params import PARAMS, read_yaml
+from vqa_pipeline.plan import Plan
+from vqa_pipeline.vision.detector.settings import DetectorSettings
+from vqa_pipeline.vision.extraction import PictureExtractor, load_extractor
+
+
+def extract_folder(images: str, out: Path, skip: bool) -> None:
+    own_files = {layout.MANIFEST_FILE, layout.INDEX_FILE, layout.SHARD_FOLDER}
+    if out.exists() and (out.is_file() or {path.name for path in out.iterdir()} - own_files):
+        raise InputError(f"{out} exists and is not a feature store, so it will not be replaced")
+    pictures = all_pictures(Input("IMAGES", images))
+    policy = FaultPolicy(skip, "pass --skip-unreadable")
+    extract_store(out.resolve(), pictures, workspace_extractor(), policy)
+    print(f"The features are in {out}")
+
+
+def workspace_extractor() -> PictureExtractor:
+    """The extractor that params.yaml describes. Only a trained detector needs any stage to run."""
+    plan, settings = Plan.of(read_yaml(PARAMS)), FeatureSettings.read()
+    if plan.feature_source == "files":
+        raise InputError("features.source is files, so this workspace has no extractor")
+    if plan.note:
+        print(plan.note)
+    if plan.saved_extractor:
+        settings = settings.as_used_by(plan.saved_extractor)
+    with tempfile.TemporaryDirectory() as scratch:
+        detector = Path(scratch, "detector")
+        if plan.detector_source == "saved":
+            detector = plan.inputs["checkpoint"][0].path().parent
+        elif plan.detector_source == "train":
+            reproduce("detector")
+            detector = Path("data/detector")
+        elif plan.detector_source:
+            from vqa_pipeline.vision.detector.network import save_detector
+            from vqa_pipeline.vision.detector.published import convert_checkpoint
+
+            save_detector(detector, *convert_checkpoint(DetectorSettings.read()))
+        return load_extractor(plan.feature_source, settings, detector)

@@ -1,0 +1,154 @@
+"""A user's own table of pictures, questions and answers."""
+
+import ast
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from vqa_pipeline.console import InputError, some_of
+from vqa_pipeline.datasets.schema import infer_answer_type, records
+from vqa_pipeline.datasets.settings import Columns
+from vqa_pipeline.datasets.table_files import FormattedCell, read_sheet
+from vqa_pipeline.inputs import Input
+from vqa_pipeline.params import as_list
+
+# The names that a column is known by when dataset.columns gives none.
+USUAL_NAMES = {
+    "image": r"(image|picture)(_name|_file|_path)?|file_?name",
+    "question": r"question",
+    "answers": r"answers?|answer_?[0-9]+",
+    "split": r"split",
+    "answer_type": r"answer_type",
+    "question_type": r"question_type",
+    "question_id": None,  # ids are often not numbers, so they are read only when asked for
+}
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def read_split(split: str, source: Input, columns: Columns) -> pa.Table:
+    """Rows go to the split that their own column names, or else to `split`."""
+
+    def is_header(names: Sequence[str]) -> bool:
+        return all(_positions(names, role, columns) for role in ("image", "question"))
+
+    sheet = read_sheet(source, is_header)
+    positions = _find_columns(sheet.header, source, columns, needs_answers=split != "test")
+    table: dict[str, list[Any]] = defaultdict(list)
+    first_places: dict[tuple[str, bool], str] = {}  # of each split's rows with and without answers
+    for place, row in sheet.rows:
+        try:
+            cells = {
+                role: [row[p] for p in found if p < len(row)] for role, found in positions.items()
+            }
+            record = _parse_row(cells, split, columns.answer_separator)
+        except InputError as error:
+            raise InputError(f"{source}, {place}: {error}") from None
+        if record:
+            record.setdefault("question_id", len(table["question_id"]) + 1)
+            first_places.setdefault((record["split"], bool(record["answers"])), place)
+            for name, value in record.items():
+                table[name].append(value)
+    if not table:
+        raise InputError(f"{source} holds no questions")
+    for (name, has_answers), place in first_places.items():
+        if not has_answers and (name != "test" or (name, True) in first_places):
+            raise InputError(
+                f"{source}, {place}: there is no answer. Only a whole test split may go without"
+            )
+    return records(**table)
+
+
+def _positions(header: Sequence[str], role: str, columns: Columns) -> list[int]:
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+    given = [re.escape(plain(name)) for name in as_list(getattr(columns, role))]
+    pattern = "|".join(given) or USUAL_NAMES[role]
+    return [p for p, name in enumerate(header) if pattern and re.fullmatch(pattern, plain(name))]
+
+
+def _find_columns(
+    header: Sequence[str], source: Input, columns: Columns, needs_answers: bool
+) -> dict[str, list[int]]:
+    positions = {role: _positions(header, role, columns) for role in USUAL_NAMES}
+    for role, found in positions.items():
+        given = as_list(getattr(columns, role))
+        is_needed = role in ("image", "question") or (needs_answers if role == "answers" else given)
+        if is_needed and len(found) < max(1, len(given)):
+            raise InputError(
+                f"{source} has no column {' and '.join(given) or role}. Its columns are "
+                f"{some_of(header, 12) or 'none'}; name the right one in dataset.columns.{role}"
+            )
+        if len(found) > 1 and role != "answers":
+            raise InputError(
+                f"{source} has several columns for the {role} "
+                f"({', '.join(header[p] for p in found)}); name one in dataset.columns.{role}"
+            )
+    return {role: found for role, found in positions.items() if found}
+
+
+def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -> dict[str, Any]:
+    answers = [
+        text for cell in cells.pop("answers", []) for text in _answers(cell, separator) if text
+    ]
+    texts = {role: _text(values[0]) if values else "" for role, values in cells.items()}
+    if not answers and not any(texts.values()):
+        return {}
+    for role in ("image", "question", "split", "question_id"):
+        if texts.get(role) == "":
+            raise InputError(f"there is no {role}")
+    if (split := texts.get("split", split).lower()) not in SPLITS:
+        raise InputError(f"the split is {split!r}, but it must be train, val or test")
+    usual_answer = max(answers, key=answers.count, default="")
+    record = {
+        "split": SPLITS[split],
+        "image_id": unicodedata.normalize("NFC", texts["image"].replace("\\", "/")),
+        "question": texts["question"],
+        "answers": answers,
+        "answer_type": texts.get("answer_type", infer_answer_type(usual_answer)).lower() or None,
+        "question_type": texts.get("question_type", "").lower() or None,
+    }
+    if "question_id" in texts:
+        if not re.fullmatch("[0-9]{1,18}", texts["question_id"]):
+            raise InputError(f"the question_id {texts['question_id']!r} is not a whole number")
+        return record | {"question_id": int(texts["question_id"])}
+    return record
+
+
+def _answers(cell: Any, separator: str | None) -> list[str]:
+    if isinstance(cell, str) and re.fullmatch(r"\s*\[\s*['\"{].*['\"}]\s*\]\s*", cell, re.DOTALL):
+        try:  # a list, as pandas writes one into a CSV file
+            if re.search(r"['\"]\s+['\"]", cell):  # Python would join NumPy's ['a' 'b'] into one
+                raise SyntaxError
+            cell = ast.literal_eval(cell.strip())
+        except (SyntaxError, ValueError, TypeError, RecursionError):
+            raise InputError(f"the answers {cell!r} must be a list such as ['a', 'b']") from None
+    if isinstance(cell, list):
+        return [
+            _text(item.get("answer", item) if isinstance(item, dict) else item) for item in cell
+        ]
+    return [part.strip() for part in _text(cell).split(separator)] if separator else [_text(cell)]
+
+
+def _text(cell: Any) -> str:
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, str | int | float):
+        return str(cell).encode(errors="replace").decode().strip()
+    if isinstance(cell, FormattedCell):
+        raise InputError(
+            f"a cell holds {cell.value} but shows it in the format {cell.number_format}; "
+            "format the column as text and type the value again"
+        )
+    raise InputError(f"{cell!r:.60} is neither text nor a number")

@@ -1,0 +1,92 @@
+"""Making a feature store for a list of pictures, from an extractor or from files of features."""
+
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from vqa_pipeline.console import InputError, some_of
+from vqa_pipeline.datasets.picture_files import number_in
+from vqa_pipeline.datasets.picture_list import Picture
+from vqa_pipeline.features import foreign, importing, record
+from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.settings import FeatureSettings, FileSettings
+from vqa_pipeline.features.writer import open_pool
+from vqa_pipeline.hashes import hash_file, hash_of
+from vqa_pipeline.inputs import stamp
+
+if TYPE_CHECKING:
+    from vqa_pipeline.vision.extraction import PictureExtractor
+
+QuestionsAbout = Callable[[Collection[str]], dict[str, list[str]]]
+
+
+@dataclass(frozen=True)
+class FaultPolicy:
+    """What to do about pictures that cannot be used."""
+
+    skip: bool
+    how_to_skip: str
+    questions_about: QuestionsAbout | None = None
+
+    @classmethod
+    def of(cls, settings: FeatureSettings, questions_about: QuestionsAbout) -> "FaultPolicy":
+        return cls(
+            settings.unreadable == "skip", "set features.unreadable to skip", questions_about
+        )
+
+    def apply(
+        self, keys: Mapping[str, str], faults: Mapping[str, str]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """List every faulty picture. Returns the keys of the good ones and the faults, by id."""
+        bad = {image_id: faults[key] for image_id, key in keys.items() if key in faults}
+        asked = self.questions_about(bad) if bad and self.questions_about else {}
+        for image_id, fault in bad.items():
+            questions = f" (questions: {', '.join(asked[image_id])})" if asked else ""
+            print(f"  {image_id}: {fault}{questions}", file=sys.stderr)
+        if bad and (not self.skip or len(bad) == len(keys)):
+            count = (
+                f", which {sum(map(len, asked.values())):,} questions are about" if asked else ""
+            )
+            first = some_of([f"{image_id}: {fault}" for image_id, fault in bad.items()], 1)
+            raise InputError(
+                f"{len(bad):,} of {len(keys):,} pictures cannot be used{count}; {first}. "
+                f"Finished work is kept. Mend or replace these, or {self.how_to_skip}"
+            )
+        return {image_id: key for image_id, key in keys.items() if image_id not in bad}, bad
+
+
+def extract_store(
+    folder: Path, pictures: Sequence[Picture], extractor: "PictureExtractor", policy: FaultPolicy
+) -> None:
+    from vqa_pipeline.vision.extraction import extract_missing, pool_name
+
+    with open_pool(pool_name(extractor.identity)) as pool:
+        faults = extract_missing(pool, pictures, extractor, policy.skip)
+        keys, skipped = policy.apply({p.image_id: p.key for p in pictures}, faults)
+        names = (extractor.object_names, extractor.attribute_names)
+        pool.write_store(folder, keys, extractor.identity, *names, skipped)
+
+
+def import_store(
+    folder: Path, listed: pa.Table, settings: FileSettings, numbered: bool, policy: FaultPolicy
+) -> None:
+    files = foreign.list_feature_files(settings)
+    content = hash_of([settings.format, stamp("features", files)])
+    # Such files do not say what made them. Unless the user does, they match only themselves.
+    known_by = {"extractor": settings.extractor} if settings.extractor else {"content": content}
+    code = [hash_file(str(module.__file__)) for module in (foreign, importing, record)]
+    ids, names, keys = (listed[column].to_pylist() for column in ("image_id", "name", "key"))
+    with open_pool(hash_of([content, numbered, code])[:32]) as pool:
+        entries = foreign.read_entries(settings.format, files)
+        wanted = dict(zip(names, keys, strict=True))
+        if len(set(ids)) > len(wanted):
+            raise InputError(
+                "two splits' folders have pictures of one name; import cannot tell them apart"
+            )
+        faults = importing.import_missing(pool, entries, wanted, number_in if numbered else None)
+        kept, skipped = policy.apply(dict(zip(ids, keys, strict=True)), faults)
+        pool.write_store(folder, kept, Extractor("files", 1, None, known_by), skipped=skipped)

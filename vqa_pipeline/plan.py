@@ -1,0 +1,77 @@
+"""Where a workspace's features come from, and every file that its parameters call for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
+from vqa_pipeline.inputs import Input
+from vqa_pipeline.sections import check_params
+from vqa_pipeline.text.settings import VocabSettings
+from vqa_pipeline.training.card import CARD_FILE, DETECTOR_FOLDER, read_card
+from vqa_pipeline.training.settings import TrainSettings
+from vqa_pipeline.vision.detector.settings import DetectorSettings
+
+
+@dataclass(frozen=True)
+class Plan:
+    feature_source: str  # regions, grid, files or none
+    detector_source: str | None  # detector.source, or `saved`; None if no detector is needed
+    saved_extractor: Extractor | None  # that of train.init_from, which then replaces `features`
+    inputs: dict[str, list[Input]]  # by the stamp that stands for them
+    note: str
+
+    @classmethod
+    def of(cls, params: dict[str, Any]) -> Self:
+        check_params(params)
+        dataset, detector = DatasetSettings.read(params), DetectorSettings.read(params)
+        features, start = FeatureSettings.read(params), TrainSettings.read(params).start()
+        inputs = {
+            "questions": dataset.question_files(),
+            "vectors": VocabSettings.read(params).vector_files(),
+            "start": [Input(start.parameter, CARD_FILE, str(start.path()))] if start else [],
+            "boxes": [],
+            "checkpoint": [],
+            "features": [],
+        }
+        source, note = features.chosen_source(), ""
+        saved = _extractor_of(start) if start else None
+        if saved:
+            source = saved.kind
+            note = f"The extractor is that of {start}, not of the detector and features sections"
+        elif features.source == "auto":
+            reason = "installed" if source == "regions" else "not installed"
+            note = (
+                f"features.source is auto and detectron2 is {reason}, so the features are: {source}"
+            )
+
+        detector_source = None
+        if source == "files":
+            from vqa_pipeline.features.foreign import list_feature_files
+
+            inputs["features"] = list_feature_files(features.files)
+        elif source == "regions":
+            require_detectron2()
+            detector_source = "saved" if saved else detector.source
+            if saved and start:
+                files = sorted((start.path() / DETECTOR_FOLDER).iterdir())
+                inputs["checkpoint"] = [Input(start.parameter, str(file)) for file in files]
+            elif detector.source == "train":
+                inputs["boxes"] = detector.box_files(dataset)
+            else:
+                inputs["checkpoint"] = detector.checkpoint_files()
+        return cls(source, detector_source, saved, inputs, note)
+
+
+def _extractor_of(start: Input) -> Extractor | None:
+    """None for a model of imported features, which no extractor here can make."""
+    folder = start.path()
+    if folder.resolve().is_relative_to(Path("data").resolve()):
+        raise InputError(
+            f"{start} is in data/, which the stages overwrite; copy it elsewhere first"
+        )
+    extractor = read_card(folder).extractor
+    return None if extractor.kind == "files" else extractor

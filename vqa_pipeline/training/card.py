@@ -1,0 +1,34 @@
+"""The description in a model folder. See docs/formats.md."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.files import read_versioned_json
+from vqa_pipeline.models.settings import Sizes
+
+FORMAT, VERSION = "model folder", 1
+CARD_FILE, DETECTOR_FOLDER = "model.json", "detector"
+
+
+class Card(msgspec.Struct, kw_only=True):
+    format: str = FORMAT
+    version: int = VERSION
+    model: dict[str, Any]
+    sizes: Sizes
+    tokeniser: str
+    max_tokens: int
+    extractor: Extractor
+    train: dict[str, Any]
+    skipped_questions: int = 0
+    commonest_answer: str
+    provenance: dict[str, Any]
+    weights_sha256: str = ""
+    words: list[str]
+    answers: list[str]
+
+
+def read_card(folder: Path) -> Card:
+    return read_versioned_json(folder / CARD_FILE, Card, FORMAT, VERSION)
