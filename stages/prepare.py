@@ -29,7 +29,9 @@ def main() -> None:
     with replacing_folder(Path("data/tables")) as folder:
         for name, table in tables.items():
             write_table(folder / f"{name}.parquet", table)
-    SCENES.mkdir(exist_ok=True)  # DVC wants every output, even an empty one
+    if dataset.format != "scenes":
+        with replacing_folder(SCENES) as folder:
+            (folder / "unused").touch()  # DVC wants every output, and warns of an empty one
     print(f"{len(tables['questions']):,} questions about {len(tables['pictures']):,} pictures")
 
 

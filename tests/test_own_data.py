@@ -97,7 +97,7 @@ def test_a_model_from_another_workspace_brings_its_extractor(workspace, tmp_path
     workspace.set({"train.init_from": "data/model"})
     assert "copy it elsewhere first" in workspace.error()
     workspace.set({"train.init_from": saved, "train.freeze": ["encoder"], "vocab.width": 32})
-    assert workspace.repro().extracted == 10
+    assert workspace.repro().extracted == 10 - 3  # those of val were extracted for the score
     cards = (place.json("data/model/model.json") for place in (demo, workspace))
     assert next(cards)["extractor"] == next(cards)["extractor"]
     old, new = (

@@ -61,3 +61,7 @@ def test_cuda_builds_once_asked_for_serve_later_commands(run):
     run("true")
     (call,) = calls()
     assert "detectron2=*=cuda*" in call
+
+
+def test_torch_imports_after_pyarrow_in_this_environment():
+    subprocess.run([sys.executable, "-c", "import pyarrow; import torch"], check=True)

@@ -5,6 +5,7 @@ import shutil
 import zipfile
 import zlib
 from pathlib import Path
+from typing import BinaryIO, cast
 from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
@@ -69,7 +70,7 @@ def _download(url: str, path: Path, parameter: str) -> Path:
             version = [size, *map(response.headers.get, ("ETag", "Last-Modified"))]
         # Named by the server's version of the file, so that two versions are never joined.
         partial = path.with_name(f"{path.name}.{hash_of(version)[:8]}.partial")
-        with partial.open("ab" if size else "wb") as file:
+        with cast(BinaryIO, partial.open("ab" if size else "wb")) as file:
             needed, free = size - file.tell(), shutil.disk_usage(path.parent).free
             if needed > free:
                 raise OSError(
@@ -77,9 +78,14 @@ def _download(url: str, path: Path, parameter: str) -> Path:
                     "VQA_CACHE can name another disk"
                 )
             print(f"Downloading {url}", flush=True)
-            if needed > 0 or not size:
-                options = {"resume_size": file.tell(), "headers": PLAIN_BYTES}
-                http_get(url, file, displayed_filename=path.name, **options)  # type: ignore[arg-type]
+            http_get(
+                url,
+                file,
+                resume_size=file.tell(),
+                expected_size=size if file.tell() else None,
+                headers=PLAIN_BYTES,
+                displayed_filename=path.name,
+            )
     except Exception as error:  # the client and its transport share no class of error
         raise InputError(
             f"{parameter}: {path.name} cannot be downloaded from {url} ({error}). Run this again, "

@@ -1,0 +1,17 @@
+# VQA-RAD (Lau et al., "A dataset of clinically generated visual questions and answers about radiology
+# images"), as trainset.json, testset.json and images/ in inputs/vqa-rad. Its splits share pictures on purpose.
+extends: table
+dataset:
+  root: inputs/vqa-rad
+  train:
+    questions: trainset.json
+  test:
+    questions: testset.json
+  holdout: 0
+vocab:
+  vectors: https://nlp.stanford.edu/data/glove.6B.zip
+  width: 300
+questions:
+  max_tokens: 20
+evaluate:
+  split: test
