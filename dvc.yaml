@@ -187,11 +187,13 @@ stages:
       - vqa_pipeline/tables.py
       - vqa_pipeline/vision/blank.py
       - vqa_pipeline/vision/detector/network.py
+      - vqa_pipeline/vision/detector/pooling.py
       - vqa_pipeline/vision/detector/regions.py
       - vqa_pipeline/vision/extraction.py
       - vqa_pipeline/vision/grid.py
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
+      - vqa_pipeline/vision/precision.py
       - vqa_pipeline/vision/selection.py
       - vqa_pipeline/workspace.py
     outs:

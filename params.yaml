@@ -69,6 +69,7 @@ detector:
 features:
   source: auto     # regions (Faster R-CNN), grid (ImageNet CNN), files (your own) or none; auto is for the demo
   unreadable: stop  # or skip such pictures
+  precision: auto  # auto, float32 or bfloat16; auto is checked against float32
   min_regions: 1   # make these two equal for a fixed count
   max_regions: 10
   min_confidence: 0.5

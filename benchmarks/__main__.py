@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
+from benchmarks.extraction import extract
 from benchmarks.training import train_cross_memory
 from vqa_pipeline.console import exit_on_error
 from vqa_pipeline.files import write_json
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (train_cross_memory,)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (train_cross_memory, extract)}
 
 
 def main() -> None:

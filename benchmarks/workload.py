@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +19,12 @@ BATCH_SIZE, MAX_TOKENS, MAX_REGIONS = 64, 14, 100
 QUESTION_LENGTHS = (0.0, 0.0, 3.1, 11.4, 25.9, 20.2, 18.9, 9.9, 4.9, 2.7, 1.3, 0.7, 0.4, 0.5)
 
 
+def base_params() -> dict[str, Any]:
+    return read_yaml(Path(__file__).parents[1] / "presets" / "base.yaml")
+
+
 def paper_settings(**changes: object) -> ModelSettings:
-    params = read_yaml(Path(__file__).parents[1] / "presets" / "base.yaml")
-    return ModelSettings.read(params).model_copy(update=changes)
+    return ModelSettings.read(base_params()).model_copy(update=changes)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ detector:
 features:
   source: regions  # regions (Faster R-CNN), grid (ImageNet CNN), files (your own) or none; auto is for the demo
   unreadable: stop  # or skip such pictures
+  precision: auto  # auto, float32 or bfloat16; auto is checked against float32
   min_regions: 10  # make these two equal for a fixed count
   max_regions: 100
   min_confidence: 0.2

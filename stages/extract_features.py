@@ -33,7 +33,7 @@ def main() -> None:
     if saved:
         settings = settings.as_used_by(Extractor(**saved))
     extractor = load_extractor(source, settings, Path("data/detector"))
-    extract_store(OUT, listed_pictures(listed, dataset), extractor, policy)
+    extract_store(OUT, listed_pictures(listed, dataset), extractor, settings.precision, policy)
 
 
 if __name__ == "__main__":

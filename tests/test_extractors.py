@@ -4,15 +4,24 @@ from random import Random
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from torchvision.ops import box_iou, roi_pool
 
 from tests.conftest import needs_detectron2
 from tests.imports import PROJECT
 from vqa_pipeline.console import InputError
+from vqa_pipeline.datasets.picture_list import Picture
 from vqa_pipeline.datasets.scenes import compose_scene, draw_png
+from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features.record import Regions
 from vqa_pipeline.features.settings import FeatureSettings, GridSettings
+from vqa_pipeline.filling import FaultPolicy, extract_store
 from vqa_pipeline.hardware import choose_hardware
 from vqa_pipeline.presets import compose
+from vqa_pipeline.vision.blank import BlankExtractor
+from vqa_pipeline.vision.detector.pooling import pooling_table
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 from vqa_pipeline.vision.extraction import load_extractor
 from vqa_pipeline.vision.grid import GridExtractor
@@ -46,8 +55,6 @@ def detector(tmp_path_factory):
 
 @needs_detectron2
 def test_a_trained_detector_finds_and_names_shapes_in_new_and_larger_pictures(detector):
-    from torchvision.ops import box_iou
-
     extractor, found = load_extractor("regions", FeatureSettings.read(DEMO), detector), []
     for data, boxes, colours in map(drawn, range(1000, 1030)):
         picture = decode_picture(data)
@@ -65,7 +72,8 @@ def test_the_fast_extractor_equals_stock_detectron2(detector):
     from vqa_pipeline.vision.detector.network import load_detector, network_input
 
     picture = decode_picture(drawn(2000)[0])
-    regions = load_extractor("regions", FeatureSettings.read(DEMO), detector)(picture)
+    settings = FeatureSettings.read(DEMO).model_copy(update={"precision": "float32"})
+    regions = load_extractor("regions", settings, detector)(picture)
     description, stock = load_detector(detector)
     pixels, scales = network_input(picture, description.full_config())
     with torch.no_grad():
@@ -129,3 +137,41 @@ def test_an_unknown_network_is_never_replaced_by_random_weights():
     )
     with pytest.raises(InputError, match=r"features\.grid\.network is 'resnet5'"):
         load_extractor("grid", settings, Path())
+
+
+@given(
+    st.integers(0, 2**32 - 1), st.integers(1, 64), st.integers(1, 64), st.sampled_from([1, 7, 14])
+)
+def test_pooling_by_table_equals_torchvisions_roi_pool(seed, height, width, size):
+    random = torch.Generator().manual_seed(seed)
+    feature_map = torch.randn(3, height, width, generator=random)
+    corners = torch.rand(20, 2, 2, generator=random).sort(1).values * torch.tensor([width, height])
+    boxes = torch.cat([corners, (2 * corners).round() / 2]).flatten(1)
+    table, rows = pooling_table(feature_map, boxes, size)
+    assert torch.equal(table[rows].permute(0, 3, 1, 2), roi_pool(feature_map[None], [boxes], size))
+
+
+class SensitiveExtractor(BlankExtractor):
+    """Its boxes or its features move when it runs in bfloat16."""
+
+    def __init__(self, box_shift, feature_shift):
+        super().__init__(choose_hardware("bfloat16"))
+        self.shifts, self.calls = np.array([box_shift, feature_shift]), 0
+
+    def __call__(self, picture):
+        self.calls += 1
+        box, feature = self.shifts * (self.hardware.precision == "bfloat16")
+        return Regions(np.array([[1, feature]]), np.array([[0, 0, 99, 99]]) + box, 200, 200)
+
+
+@pytest.mark.parametrize(
+    ("shifts", "kept"), [((1, 2**-6), 2**-6), ((1, 0.25), 0), ((30, 2**-6), 0)]
+)
+def test_bfloat16_is_used_only_if_it_agrees_with_float32(shifts, kept, capsys):
+    pictures = [Picture(str(n), str(n), lambda: drawn(0)[0]) for n in range(6)]
+    for count in (5, 6):
+        extractor = SensitiveExtractor(*shifts)
+        extract_store(Path("out"), pictures[:count], extractor, "auto", FaultPolicy(False, ""))
+        assert ("so it runs in float32" in capsys.readouterr().out) == (not kept)
+    assert extractor.calls == 1  # the verdict is kept with the features
+    assert {regions.features[0, 1] for regions in FeatureStore("out").values()} == {kept}

@@ -60,11 +60,17 @@ class FaultPolicy:
 
 
 def extract_store(
-    folder: Path, pictures: Sequence[Picture], extractor: "PictureExtractor", policy: FaultPolicy
+    folder: Path,
+    pictures: Sequence[Picture],
+    extractor: "PictureExtractor",
+    precision: str,
+    policy: FaultPolicy,
 ) -> None:
-    from vqa_pipeline.vision.extraction import extract_missing, pool_name
+    from vqa_pipeline.vision.extraction import extract_missing, pool_name, settle_precision
 
-    with open_pool(pool_name(extractor.identity)) as pool:
+    with open_pool(pool_name(extractor.identity, precision)) as pool:
+        if precision == "auto":
+            settle_precision(pool, pictures, extractor)
         faults = extract_missing(pool, pictures, extractor, policy.skip)
         keys, skipped = policy.apply({p.image_id: p.key for p in pictures}, faults)
         names = (extractor.object_names, extractor.attribute_names)

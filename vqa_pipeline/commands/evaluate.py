@@ -47,6 +47,7 @@ def score_saved_model(folder: Path, split: str | None) -> dict[str, Any]:
                 store,
                 listed_pictures(listed, DatasetSettings.read()),
                 load_extractor(extractor.kind, features, folder / DETECTOR_FOLDER),
+                features.precision,
                 FaultPolicy.of(features, questions_about),
             )
         hardware = choose_hardware(settings.precision)

@@ -22,7 +22,9 @@ def extract_folder(images: str, out: Path, skip: bool) -> None:
         raise InputError(f"{out} exists and is not a feature store, so it will not be replaced")
     pictures = all_pictures(Input("IMAGES", images))
     policy = FaultPolicy(skip, "pass --skip-unreadable")
-    extract_store(out.resolve(), pictures, workspace_extractor(), policy)
+    extract_store(
+        out.resolve(), pictures, workspace_extractor(), FeatureSettings.read().precision, policy
+    )
     print(f"The features are in {out}")
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.params import OneOrMore, Settings
+from vqa_pipeline.params import OneOrMore, Precision, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -29,6 +29,7 @@ class FeatureSettings(Settings):
 
     source: Literal["regions", "grid", "files", "none", "auto"]
     unreadable: Literal["stop", "skip"]
+    precision: Precision
     min_regions: PositiveInt
     max_regions: Annotated[int, Field(ge=1, le=1024)]
     min_confidence: Fraction

@@ -34,6 +34,7 @@ def open_pool(name: str) -> Iterator["ShardPool"]:
 
 class ShardPool:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._shards, self._loose = folder / layout.SHARD_FOLDER, folder / "loose"
         self._shards.mkdir(parents=True, exist_ok=True)
         self._loose.mkdir(exist_ok=True)

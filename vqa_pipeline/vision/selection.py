@@ -26,7 +26,7 @@ def select_regions(
     Only a higher score can suppress a box. So one pass over all classes' scores, from the highest
     down, meets the boxes in order of confidence and can stop long before the end.
     """
-    overlapping = _overlaps(boxes_xyxy) >= nms_overlap  # [N, N]
+    overlapping = overlaps(boxes_xyxy) >= nms_overlap  # [N, N]
     suppressed = np.zeros(scores.shape[::-1], bool)  # [C, N]
     wanted = min(min_regions, len(scores))
     found: dict[int, bool] = {}  # box: whether it is confident
@@ -53,7 +53,7 @@ def _from_highest(scores: np.ndarray, min_confidence: float) -> Iterator[tuple[b
         ceiling = floor
 
 
-def _overlaps(boxes_xyxy: np.ndarray) -> np.ndarray:
+def overlaps(boxes_xyxy: np.ndarray) -> np.ndarray:
     """Intersection over union [N, N]. As in the original, a box includes its last pixel."""
     x1, y1, x2, y2 = boxes_xyxy.T
     widths = (np.minimum.outer(x2, x2) - np.maximum.outer(x1, x1) + 1).clip(min=0)

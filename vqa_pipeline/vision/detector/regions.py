@@ -3,6 +3,7 @@
 N is the number of proposals, F the feature width, C the number of classes.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ from vqa_pipeline.features.record import Labels, Regions
 from vqa_pipeline.features.settings import FeatureSettings
 from vqa_pipeline.hardware import Hardware
 from vqa_pipeline.hashes import hash_file
-from vqa_pipeline.vision.detector.network import WEIGHTS_FILE, load_detector, network_input
+from vqa_pipeline.vision.detector.network import STRIDE, WEIGHTS_FILE, load_detector, network_input
+from vqa_pipeline.vision.detector.pooling import pooling_table
 from vqa_pipeline.vision.selection import select_regions
 
 # Proposals that pass res5 together. Few fit a CPU's cache; many keep a GPU busy.
@@ -73,8 +75,8 @@ class RegionExtractor:
         normalised = (centred / self.network.pixel_std).contiguous(
             memory_format=torch.channels_last
         )
-        with self.hardware.autocast():
-            return self.network.backbone(normalised)["res4"].float()
+        # Always float32: it is a tenth of the work, and rounding here would move the proposals.
+        return self.network.backbone(normalised)["res4"]
 
     def propose(self, res4: Tensor, pixels: Tensor) -> Tensor:
         """[N, 4] boxes in resized pixels, by falling objectness."""
@@ -84,14 +86,25 @@ class RegionExtractor:
 
     def describe(self, res4: Tensor, proposals: Tensor) -> Tensor:
         """[N, F]: the mean of res5 over each proposal."""
-        heads, features = self.network.roi_heads, []
-        res4 = res4.contiguous()
-        for chunk in proposals.split(CHUNK[self.hardware.device.type]):
-            pooled = heads.pooler([res4], [Boxes(chunk)])
+        features = []
+        for pooled in self._pool(res4, proposals):
             with self.hardware.autocast():
-                res5 = heads.res5(pooled.contiguous(memory_format=torch.channels_last))
-            features.append(res5.mean((2, 3), dtype=torch.float32))
+                res5 = self.network.roi_heads.res5(pooled)
+            features.append(res5.permute(0, 2, 3, 1).flatten(1, 2).mean(1, dtype=torch.float32))
         return torch.cat(features)
+
+    def _pool(self, res4: Tensor, proposals: Tensor) -> Iterator[Tensor]:
+        """Chunks of [proposals, channels, size, size], channels last."""
+        pooler, chunk = self.network.roi_heads.pooler, CHUNK[self.hardware.device.type]
+        if res4.is_cpu and self.config.MODEL.ROI_BOX_HEAD.POOLER_TYPE == "ROIPool":
+            feature_map, size = res4[0].to(self.hardware.dtype), pooler.output_size[0]
+            table, rows = pooling_table(feature_map, proposals / STRIDE, size)
+            for some in rows.split(chunk):
+                yield nn.functional.embedding(some, table).permute(0, 3, 1, 2)
+        else:
+            res4 = res4.contiguous()
+            for some in proposals.split(chunk):
+                yield pooler([res4], [Boxes(some)]).contiguous(memory_format=torch.channels_last)
 
 
 def _best(scores: np.ndarray) -> Labels:

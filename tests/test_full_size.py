@@ -1,0 +1,120 @@
+"""The runs behind docs/results.md. They take minutes each: `./run pytest -m full_size -n0 -s`."""
+
+import os
+import shutil
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from tests.conftest import needs_detectron2
+from tests.recipes import recipe_weights
+from tests.servers import serving
+from tests.test_downloads import corrupted
+from tests.test_vqa2_preset import addresses_at, official_zips
+from tests.workspaces import Workspace
+from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.tables import read_side_by_side
+
+pytestmark = pytest.mark.full_size
+
+NEW_ANSWERS = {
+    "red": "scarlet",
+    "blue": "azure",
+    "green": "jade",
+    "circle": "disc",
+    "square": "box",
+}
+
+
+def scores_of(workspace, title, changes=None):
+    workspace.set(changes or {})
+    start = time.perf_counter()
+    workspace.repro(OMP_NUM_THREADS=str(os.cpu_count()))
+    print(f"\n{title}: {time.perf_counter() - start:.0f} s, {workspace.scores()}")
+    return workspace.scores()
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    workspace = Workspace.create(tmp_path_factory.mktemp("demo") / "demo", "demo", {})
+    scores_of(workspace, "demo")
+    return workspace
+
+
+@needs_detectron2
+def test_demo_sees(demo):
+    scores = demo.scores()
+    assert scores["overall"] >= max(90, scores["shuffled_images"] + 30)
+    assert scores["pictures_also_in_training"] == 0
+
+
+@needs_detectron2
+def test_demo_with_new_answers_is_better_fine_tuned_than_trained_from_scratch(demo, tmp_path):
+    variant = demo.copy(tmp_path / "variant")
+    shutil.copytree(variant / "data/model", variant / "inputs/model")
+    shutil.copytree(variant / "data/scenes", variant / "inputs/old")
+    variant.set({"dataset.scenes.seed": 1, "dataset.scenes.train": 200, "dataset.scenes.val": 200})
+    variant.repro("prepare")
+    shutil.copytree(variant / "data/scenes", variant / "inputs/new")
+    table = read_side_by_side(
+        *(variant / f"data/tables/{n}.parquet" for n in ("questions", "answers"))
+    )
+    table = table.to_pandas().query("split != 'test'")
+    table = table.assign(image=table.image_id, answer=table.main_answer.replace(NEW_ANSWERS))
+    table[["split", "image", "question", "answer"]].to_csv(variant / "inputs/new.csv")
+    changes = {
+        "dataset.format": "table",
+        "dataset.root": "inputs",
+        "dataset.train.questions": "new.csv",
+        "dataset.train.images": "new",
+        "dataset.val.questions": None,
+        "dataset.test.questions": None,
+        "detector.boxes.annotations": "inputs/old/boxed_annotations.json",
+        "detector.boxes.images": "inputs/old/boxed",
+        "train.batch_size": 32,
+    }
+    scratch = scores_of(variant, "from scratch", changes)
+    tuned = scores_of(variant, "fine-tuned", {"train.init_from": "inputs/model"})
+    assert set(NEW_ANSWERS.values()) < set(variant.json("data/model/model.json")["answers"])
+    assert tuned["overall"] > scratch["overall"] + 10
+
+
+def test_vqa_rad(reference, tmp_path):
+    changes = {
+        "dataset.root": reference / "data/vqa-rad",
+        "vocab.vectors": reference / "data/glove/glove.6B.300d.subset.txt.gz",
+    }
+    workspace = Workspace.create(tmp_path / "rad", "vqa-rad", changes)
+
+    def mean_score(source):
+        runs = ({"features.source": source, "train.seed": seed} for seed in range(3))
+        return np.mean([scores_of(workspace, run, run)["overall"] for run in runs])
+
+    assert mean_score("grid") >= max(58, mean_score("none") + 3)
+
+
+@needs_detectron2
+def test_vqa2_preset_with_only_its_addresses_changed(reference, tmp_path):
+    torch.save(recipe_weights(reference / "golden/detector/manifest.json"), "weights.bin")
+    files = official_zips(reference) | {
+        "pytorch_model.bin": (tmp_path / "weights.bin").read_bytes()
+    }
+    for name in ("objects_vocab.txt", "attributes_vocab.txt"):
+        files[name] = (reference / f"data/vocabularies/vg_{name}").read_bytes()
+    with serving(dict(files)) as server:
+        workspace = Workspace.create(tmp_path / "vqa2", "vqa2", addresses_at(server, "vqa2"))
+        del server.files["v2_Questions_Val_mscoco.zip"]
+        assert "HTTP 404" in workspace.error()
+        server.files |= files | {"glove.6B.zip": corrupted(files["glove.6B.zip"])}
+        assert "glove.6B.zip is corrupt" in workspace.error()
+        server.files |= files
+        server.cut_at["pytorch_model.bin"] = 100_000_000
+        scores = scores_of(workspace, "vqa2")
+        assert any(name == "pytorch_model.bin" and start for name, start in server.requests)
+    store = FeatureStore(workspace / "data/features")
+    print(f"{len(store)} pictures, {store.region_counts.mean():.0f} regions each")
+    assert (len(store), store["42"].features.shape[1], scores["questions"]) == (233, 2048, 250)
+    assert store["42"].attributes is not None
+    assert len(workspace.json("data/results/test.json")) == 262
