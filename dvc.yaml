@@ -21,6 +21,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/coco_boxes.py
       - vqa_pipeline/datasets/own_table.py
+      - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/reading.py
       - vqa_pipeline/datasets/scene_files.py
       - vqa_pipeline/datasets/scene_questions.py

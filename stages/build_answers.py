@@ -7,22 +7,22 @@ import pyarrow as pa
 from vqa_pipeline.console import InputError, exit_on_error
 from vqa_pipeline.files import replacing_folder
 from vqa_pipeline.tables import answered, read_table, write_table
-from vqa_pipeline.text.answers import count_answers, is_exact_match, soft_scores
+from vqa_pipeline.text.answers import count_answers, is_literal, soft_scores
 from vqa_pipeline.text.settings import AnswerSettings
 
 
 def main() -> None:
     settings = AnswerSettings.read()
     table = read_table(Path("data/tables/answers.parquet"))
-    exact = is_exact_match(table)
-    counts = count_answers(answered(table, settings.splits, "answers.splits"), exact)
+    literal = is_literal(table)
+    counts = count_answers(answered(table, settings.splits, "answers.splits"), literal)
     kept = {answer: count for answer, count in counts.items() if count >= settings.min_count}
     if not kept:
         raise InputError(
             f"answers.min_count is {settings.min_count}, but the commonest answer occurs "
             f"{max(counts.values())} times"
         )
-    answer_ids, scores = soft_scores(table, list(kept), exact)
+    answer_ids, scores = soft_scores(table, list(kept), literal)
     targets = table.select(["split", "question_id"])
     targets = targets.append_column("answer_ids", answer_ids).append_column("scores", scores)
 

@@ -20,7 +20,7 @@ from vqa_pipeline.hardware import Hardware, choose_hardware
 from vqa_pipeline.hashes import hash_file
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.tables import answered, has_answers, read_side_by_side, read_table
-from vqa_pipeline.text.answers import count_answers, is_exact_match
+from vqa_pipeline.text.answers import count_answers, is_literal
 from vqa_pipeline.training.batches import Examples, Targets, has_features
 from vqa_pipeline.training.card import Card
 from vqa_pipeline.training.loop import train
@@ -68,7 +68,7 @@ def main() -> None:
         extractor=store.manifest.extractor,
         train=settings.model_dump() | {"init_from": start and saved.card.weights_sha256},
         skipped_questions=skipped,
-        commonest_answer=count_answers(rows, is_exact_match(table)).most_common(1)[0][0],
+        commonest_answer=count_answers(rows, is_literal(table)).most_common(1)[0][0],
         provenance=provenance(hardware),
         words=words,
         answers=answers,
@@ -76,7 +76,7 @@ def main() -> None:
 
     def validator(val: pa.Table) -> Callable[[], float]:
         scorer, answerer = (
-            Scorer(val, exact=is_exact_match(table)),
+            Scorer(val, literal=is_literal(table)),
             Answerer(card, val, store, hardware),
         )
         return lambda: scorer.overall(answerer(network, "Validating"))

@@ -55,9 +55,16 @@ def test_where_the_two_rules_differ(humans, prediction, current, older):
 
 
 def test_exact_match_ignores_case_and_spacing_but_no_sign():
-    scorer = Scorer(pa.table({"answers": [["Left  lung"], ["-5"], ["CT", "CT scan"]]}), exact=True)
+    scorer = Scorer(
+        pa.table({"answers": [["Left  lung"], ["-5"], ["CT", "CT scan"]]}), literal=True
+    )
     assert scorer.each(["left lung", "5", "ct scan"]).tolist() == [1, 0, 1]
     assert scorer.name == "exact match"
+
+
+def test_a_tables_unanimous_answers_match_in_any_letter_case():
+    scorer = Scorer(pa.table({"answers": [["Yes"] * 5, ["C++"] * 5]}), literal=True)
+    assert scorer.each(["yes", "c"]).tolist() == [1, 0]
 
 
 def test_exact_ties_round_up_as_in_python_2():

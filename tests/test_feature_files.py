@@ -16,7 +16,7 @@ from tests.test_store import as_lists, random_regions, write_store
 from tests.workspaces import Workspace
 from vqa_pipeline.cli import app
 from vqa_pipeline.console import InputError
-from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features import FeatureStore, writer
 from vqa_pipeline.features.settings import FileSettings
 from vqa_pipeline.filling import FaultPolicy, import_store
 
@@ -133,7 +133,7 @@ def test_mmf_lmdb_with_and_without_boxes():
         imported("lmdb", "mmf.lmdb")
 
 
-def test_damaged_repeated_and_absent_rows():
+def test_damaged_repeated_and_absent_rows(monkeypatch):
     write_store("store", PICTURES)
     export("tsv", "good.tsv")
     first, second = Path("good.tsv").read_text().splitlines(keepends=True)
@@ -146,8 +146,23 @@ def test_damaged_repeated_and_absent_rows():
         imported("tsv", "good.tsv", ["42", "7", "8"])
 
     Path("other.tsv").write_text("7" + first[2:])
-    with pytest.raises(InputError, match=r"line 2 and other\.tsv, line 1 differ on 7"):
-        imported("tsv", ["good.tsv", "other.tsv"])
+    monkeypatch.setattr(writer, "PICTURES_IN_SHARD", 1)
+    for _ in range(2):  # also once the first rows are sealed
+        with pytest.raises(InputError, match=r"line 2 and other\.tsv, line 1 differ on 7"):
+            imported("tsv", ["good.tsv", "other.tsv"])
+
+
+def test_names_match_with_or_without_an_extension_unless_that_is_ambiguous():
+    write_store("wide", {"a": PICTURES["42"], "b.jpg": PICTURES["7"]})
+    write_store("narrow", {"c": random_regions(0, 3, 4)})
+    for store in ("wide", "narrow"):
+        export("tsv", f"{store}.tsv", store)
+    Path("f.tsv").write_text(Path("wide.tsv").read_text() + Path("narrow.tsv").read_text())
+    assert list(imported("tsv", "f.tsv", ["a.jpg", "b"], numbered=False)) == ["a.jpg", "b"]
+    with pytest.raises(InputError, match="a could be any of several"):
+        imported("tsv", "f.tsv", ["a.jpg", "b", "a.png"], numbered=False)
+    with pytest.raises(InputError, match="differ in width: 8 for picture a\\.jpg, 4 for picture c"):
+        imported("tsv", "f.tsv", ["a.jpg", "b", "c"], numbered=False)
 
 
 def test_features_of_unknown_origin_match_only_themselves_unless_named():

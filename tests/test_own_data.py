@@ -80,7 +80,32 @@ def test_vqa_extract_gives_a_picture_the_same_features_in_any_company(workspace,
     alone, together = FeatureStore(tmp_path / "out"), FeatureStore(workspace / "data/features")
     assert list(alone) == ["deep/x.png"]
     np.testing.assert_array_equal(alone["deep/x.png"].features, together["scene 3.png"].features)
-    assert "will not be replaced" in workspace.error("vqa", "extract", tmp_path / "few", "inputs")
+    (workspace / "mine/shards").mkdir(parents=True)
+    (workspace / "mine/shards/a.tar").touch()
+    assert "will not be replaced" in workspace.error("vqa", "extract", tmp_path / "few", "mine")
+
+    (tmp_path / "few/phone.HEIC").touch()
+    (tmp_path / "few/gone.jpg").symlink_to("nowhere")
+    assert "2 of 3 pictures" in workspace.error(
+        "vqa", "extract", tmp_path / "few", tmp_path / "out"
+    )
+
+
+def test_no_stage_deletes_pictures_that_a_user_put_in_data(workspace):
+    shutil.rmtree(workspace / "data/images")
+    (workspace / "inputs/images").rename(workspace / "data/images")
+    assert "a stage would delete data/images/scene" in workspace.error()
+    workspace.set({"dataset.train.images": "../data/images"})
+    assert "is in a folder that the stages overwrite" in workspace.error()
+    assert len(list((workspace / "data/images").iterdir())) == 10
+
+
+def test_a_table_with_no_training_rows_can_score_a_saved_model(workspace):
+    shutil.copytree(workspace / "data/model", workspace / "inputs/model")
+    rows = "image,question,split,answer,answer,answer,answer\nscene 1,Why?,test,A,A,A,B"
+    (workspace / "inputs/questions.csv").write_text(rows)
+    printed = workspace.run("vqa", "evaluate", "inputs/model", "--split", "all").stdout
+    assert printed.startswith("VQA accuracy, answers as written, on the 1 questions of all")
 
 
 def test_a_model_from_another_workspace_brings_its_extractor(workspace, tmp_path):
@@ -95,7 +120,7 @@ def test_a_model_from_another_workspace_brings_its_extractor(workspace, tmp_path
     assert (elsewhere["features"], elsewhere["questions"]) == (demo.scores()["features"], 3)
 
     workspace.set({"train.init_from": "data/model"})
-    assert "copy it elsewhere first" in workspace.error()
+    assert "a folder that the stages overwrite" in workspace.error()
     workspace.set({"train.init_from": saved, "train.freeze": ["encoder"], "vocab.width": 32})
     assert workspace.repro().extracted == 10 - 3  # those of val were extracted for the score
     cards = (place.json("data/model/model.json") for place in (demo, workspace))

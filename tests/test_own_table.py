@@ -81,7 +81,7 @@ def test_every_form_of_a_table_reads_alike(name):
     ("name", "text", "assignments"),
     [
         ("t.csv", "image,question,Answer 1,Answer 2,Answer 3,Answer 4\na,q,x,y,y,", []),
-        ("t.csv", "image,question,answer,answer,answer\na,q,x,y,y", []),
+        ("t.csv", "image,question,answer,answer,answer.2\na,q,x,y,y", []),
         ("t.csv", "image,question,answers\na,q,x | y|y", ["columns.answer_separator='|'"]),
         ("t.csv", "image,question,answers\na,q,\"['x', 'y', 'y']\"", []),
         ("t.json", '[{"image": "a", "question": "q", "answers": ["x", "y", {"answer": "y"}]}]', []),
@@ -125,6 +125,21 @@ def test_with_no_split_whole_pictures_are_held_out_and_stay_so():
 def test_pictures_of_one_name_in_two_folders_stay_apart():
     written("t.csv", "image,question,answer\n1.jpg,q,x")
     assert read("t.csv", "val.questions=t.csv", "val.images=other").image_id.is_unique
+    written("t.csv", "image,question,answer,split\n1.jpg,q,x,train\n1.jpg,q,x,val")
+    assert read("t.csv", "val.images=other").image_id.is_unique
+
+
+def test_a_picture_spelled_in_several_ways_is_held_out_whole():
+    rows = (f"{name.format(n)},q,x\n" for n in range(9) for name in ("{}.jpg", "./{}.JPG", "{}"))
+    written("t.csv", "image,question,answer\n" + "".join(rows))
+    splits = read("t.csv", "holdout=0.5").split.to_numpy().reshape(9, 3)
+    assert (splits == splits[:, :1]).all()
+
+
+@pytest.mark.parametrize("questions", [['"Stop" is where?', "q"], ['"Is it', 'over 12"']])
+def test_quotes_are_text_in_a_plain_tsv(questions):
+    written("t.tsv", "image\tquestion\tanswer\n" + "".join(f"a\t{q}\tx\n" for q in questions))
+    assert read("t.tsv").question.tolist() == questions
 
 
 @pytest.mark.parametrize(
@@ -144,6 +159,7 @@ def test_pictures_of_one_name_in_two_folders_stay_apart():
         ("image,question,answer\na,red, or blue?,red", "line 2, has more fields"),
         ('image,question,answer\na,"q,x\nb,q,y', "line 2, is wrongly quoted"),
         ("image,question,answer\na,q,x\n\nb,q,", "line 4: there is no answer"),
+        ("image,question,answer,answer\na,q,x,\na,red, or blue?,red,", "line 3, has more fields"),
         ("image,question,answer\n,q,x", "line 2: there is no image"),
         ("image,question,answer,split\na,q,x,tran", "line 2: the split is 'tran'"),
         ("image,question,answers\na,q,['x' 'y']", "line 2: the answers .* must be a list"),

@@ -172,7 +172,22 @@ def test_vqa_clean_asks_and_then_extraction_starts_afresh(workspace):
     workspace.run("sh", "-c", "echo n | vqa clean", fails=True)
     assert (workspace / "data/features").exists()
     workspace.run("sh", "-c", "echo y | vqa clean")
-    assert workspace.repro("-fs", "extract_features").extracted == PICTURES
+    assert workspace.repro().extracted == PICTURES
+
+
+def test_a_damaged_shard_is_mended_as_its_error_says(workspace):
+    workspace.run("dvc", "checkout", "--relink")  # copying the workspace undid its hard links
+    (shard,) = (workspace / "data/features/shards").iterdir()
+    shard.chmod(0o644)
+    with shard.open("r+b") as file:
+        file.write(b"damage")
+    shard.chmod(0o444)
+    before = workspace.scores()
+    assert "`vqa clean --damaged`" in workspace.error("python", "-m", "stages.evaluate")
+    workspace.run("vqa", "clean", "--damaged", "--yes")
+    workspace.repro()
+    workspace.run("python", "-m", "stages.evaluate")
+    assert workspace.scores() == before
 
 
 def test_without_detectron2_the_demo_uses_grid_features_and_says_so(workspace, tmp_path):

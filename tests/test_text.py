@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.inputs import Input
-from vqa_pipeline.text.answers import count_answers, is_exact_match, soft_scores
+from vqa_pipeline.text.answers import count_answers, is_literal, soft_scores
 from vqa_pipeline.text.normalise import normalise
 from vqa_pipeline.text.settings import VocabSettings
 from vqa_pipeline.text.tokens import encode, list_words, tokenise
@@ -123,7 +123,7 @@ def test_answers_are_counted_after_normalising_in_order_of_appearance():
 
 def test_few_answers_are_matched_exactly_and_keep_their_marks():
     table = pa.table({"answers": [["C++"], ["-5", "Five."]], "main_answer": ["C++", "-5"]})
-    assert is_exact_match(table)
+    assert is_literal(table)
     assert list(count_answers(table, True)) == ["c++", "-5"]
     ids, scores = soft_scores(table, ["c", "c++", "5", "-5", "five"], True)
     assert (ids.to_pylist(), scores.to_pylist()) == ([[1], [3, 4]], [[1], [1, 1]])

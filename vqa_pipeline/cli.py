@@ -1,7 +1,6 @@
 """The `vqa` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import json
-import shutil
 import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
@@ -36,7 +35,7 @@ def preset(
 
     params = compose(name, assignments or ())
     before = {}
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, InputError):
         before = dict(leaves(read_yaml(PARAMS)))
     write_params(PARAMS, params)
     changed = {key: value for key, value in leaves(params) if before.get(key, ...) != value}
@@ -59,12 +58,12 @@ def score(
     from vqa_pipeline.evaluation.accuracy import Scorer
     from vqa_pipeline.evaluation.printing import format_scores
     from vqa_pipeline.inputs import Input
-    from vqa_pipeline.text.answers import is_exact_match
+    from vqa_pipeline.text.answers import is_literal
 
     table, predictions = read_results(
         Input("ANNOTATIONS", str(annotations)), Input("RESULTS", str(results))
     )
-    scorer = Scorer(table, int(rule), is_exact_match(table))
+    scorer = Scorer(table, int(rule), is_literal(table))
     accuracies = scorer.each(predictions)
     summary = scorer.summarise(accuracies, table["split"][0].as_py())
     summary["by_question_type"] = scorer.by("question_type", accuracies)
@@ -74,7 +73,9 @@ def score(
 @app.command()
 def evaluate(
     model: Annotated[Path, typer.Argument(help="A model folder, such as a copy of data/model.")],
-    split: Annotated[Literal["val", "test"] | None, typer.Option(help="Or evaluate.split.")] = None,
+    split: Annotated[
+        Literal["val", "test", "all"] | None, typer.Option(help="By default, evaluate.split.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a saved model on this workspace's data, without training."""
@@ -123,22 +124,21 @@ def export_features(
 
 
 @app.command()
-def clean(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
-    """Delete the extracted features, to free disk space or to extract afresh."""
-    from vqa_pipeline.workspace import kept_work
+def clean(
+    damaged: Annotated[
+        bool, typer.Option("--damaged", help="Delete only damaged outputs, of any stage.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+) -> None:
+    """Delete all extracted features, to free disk space or to extract afresh."""
+    from vqa_pipeline.commands.clean import damaged_files, describe, feature_files
 
-    if not Path("dvc.yaml").exists():
-        raise InputError("there is no dvc.yaml here; run this in the workspace")
-    folders = [folder for folder in (kept_work(), Path("data/features")) if folder.exists()]
-    for folder in folders:
-        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-        print(f"{folder}  {size / 1e6:,.0f} MB")
-    if not folders:
-        print("There is nothing to delete.")
-    elif yes or typer.confirm("Delete these?", abort=True):
-        for folder in folders:
-            shutil.rmtree(folder)
-        print("Deleted. DVC's cache may still hold these features; see docs/workflows.md.")
+    files = damaged_files() if damaged else feature_files()
+    print(describe(files) if files else "There is nothing to delete.")
+    if files and (yes or typer.confirm("Delete these?", abort=True)):
+        for path in files:
+            path.unlink()
+        print("Deleted. `dvc repro` makes what is needed again.")
 
 
 def main() -> None:

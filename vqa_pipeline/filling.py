@@ -1,6 +1,7 @@
 """Making a feature store for a list of pictures, from an extractor or from files of features."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from vqa_pipeline.console import InputError, some_of
-from vqa_pipeline.datasets.picture_files import number_in
+from vqa_pipeline.datasets.picture_files import number_in, without_extension
 from vqa_pipeline.datasets.picture_list import Picture
 from vqa_pipeline.features import foreign, importing, record
 from vqa_pipeline.features.layout import Extractor
@@ -85,14 +86,27 @@ def import_store(
     # Such files do not say what made them. Unless the user does, they match only themselves.
     known_by = {"extractor": settings.extractor} if settings.extractor else {"content": content}
     code = [hash_file(str(module.__file__)) for module in (foreign, importing, record)]
-    ids, names, keys = (listed[column].to_pylist() for column in ("image_id", "name", "key"))
+    keys = dict(zip(listed["image_id"].to_pylist(), listed["key"].to_pylist(), strict=True))
     with open_pool(hash_of([content, numbered, code])[:32]) as pool:
         entries = foreign.read_entries(settings.format, files)
-        wanted = dict(zip(names, keys, strict=True))
-        if len(set(ids)) > len(wanted):
-            raise InputError(
-                "two splits' folders have pictures of one name; import cannot tell them apart"
-            )
-        faults = importing.import_missing(pool, entries, wanted, number_in if numbered else None)
-        kept, skipped = policy.apply(dict(zip(ids, keys, strict=True)), faults)
+        faults = importing.import_missing(
+            pool, entries, set(keys.values()), _matcher(listed, numbered)
+        )
+        kept, skipped = policy.apply(keys, faults)
         pool.write_store(folder, kept, Extractor("files", 1, None, known_by), skipped=skipped)
+
+
+def _matcher(listed: pa.Table, numbered: bool) -> Callable[[str], list[str]]:
+    """From the name that a feature file gives a picture to the keys that it fits best."""
+    by_id, by_name, by_stem = (defaultdict[str, set[str]](set) for _ in range(3))
+    for row in listed.to_pylist():
+        by_id[row["image_id"]].add(row["key"])
+        by_name[row["name"]].add(row["key"])
+        by_stem[without_extension(row["name"])].add(row["key"])
+
+    def keys_named(name: str) -> list[str]:
+        name = (number_in(name) or "") if numbered else name
+        exact = by_id.get(name) or by_name.get(name)
+        return list(exact or by_stem.get(name) or by_name.get(without_extension(name), ()))
+
+    return keys_named

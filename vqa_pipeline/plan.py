@@ -1,7 +1,8 @@
 """Where a workspace's features come from, and every file that its parameters call for."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from vqa_pipeline.console import InputError
@@ -14,6 +15,14 @@ from vqa_pipeline.text.settings import VocabSettings
 from vqa_pipeline.training.card import CARD_FILE, DETECTOR_FOLDER, read_card
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.vision.detector.settings import DetectorSettings
+from vqa_pipeline.workspace import workspace_root
+
+STAGE_FOLDERS = ("data", "metrics", ".vqa")
+# Outputs with names that people give their own folders, and what the stages put in them.
+LIKELY_TO_BE_TAKEN = {
+    "data/images": (".parquet", ".partial"),
+    "data/features": (".parquet", ".json", ".partial"),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,7 @@ class Plan:
     detector_source: str | None  # detector.source, or `saved`; None if no detector is needed
     saved_extractor: Extractor | None  # that of train.init_from, which then replaces `features`
     inputs: dict[str, list[Input]]  # by the stamp that stands for them
+    pictures: list[Input]  # folders and zips, which the images stage stamps
     note: str
 
     @classmethod
@@ -63,15 +73,34 @@ class Plan:
                 inputs["boxes"] = detector.box_files(dataset)
             else:
                 inputs["checkpoint"] = detector.checkpoint_files()
-        return cls(source, detector_source, saved, inputs, note)
+        pictures = []
+        if source != "files" and dataset.format != "scenes":
+            splits = ["train", "val", "test"] if dataset.format == "table" else dataset.splits()
+            pictures = [place for split in splits for place in dataset.images(split)]
+        if inputs["boxes"]:
+            pictures.append(detector.box_input("images", dataset))
+        protect_from_stages([*pictures, *(file for files in inputs.values() for file in files)])
+        return cls(source, detector_source, saved, inputs, pictures, note)
+
+
+def protect_from_stages(inputs: Sequence[Input]) -> None:
+    """DVC deletes a stage's outputs before it runs, whoever put a file there."""
+    root = workspace_root()
+    ours = tuple(os.path.join(os.path.realpath(root / name), "") for name in STAGE_FOLDERS)
+    for source in inputs:
+        path = os.path.realpath(root / os.path.expanduser(source.whole))
+        if not source.is_remote and os.path.join(path, "").startswith(ours):
+            raise InputError(
+                f"{source} is in a folder that the stages overwrite; move it to inputs/"
+            )
+    for name, suffixes in LIKELY_TO_BE_TAKEN.items():
+        for path in (root / name).glob("[!.]*"):
+            if path.name != "shards" and path.suffix not in suffixes:
+                raise InputError(f"a stage would delete {name}/{path.name}; move it to inputs/")
 
 
 def _extractor_of(start: Input) -> Extractor | None:
     """None for a model of imported features, which no extractor here can make."""
-    folder = start.path()
-    if folder.resolve().is_relative_to(Path("data").resolve()):
-        raise InputError(
-            f"{start} is in data/, which the stages overwrite; copy it elsewhere first"
-        )
-    extractor = read_card(folder).extractor
+    protect_from_stages([start])
+    extractor = read_card(start.path()).extractor
     return None if extractor.kind == "files" else extractor

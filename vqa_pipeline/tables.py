@@ -23,7 +23,9 @@ def read_table(path: Path) -> pa.Table:
     try:
         return pq.ParquetFile(path, page_checksum_verification=True).read().combine_chunks()
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read; rebuild it with `dvc repro`: {error}") from None
+        raise InputError(
+            f"{path} cannot be read ({error}); run `vqa clean --damaged`, then `dvc repro`"
+        ) from None
 
 
 def read_side_by_side(*paths: Path) -> pa.Table:
@@ -34,7 +36,10 @@ def read_side_by_side(*paths: Path) -> pa.Table:
         if not table["question_id"].equals(first["question_id"]):
             raise InputError(f"{path} and {paths[0]} hold different questions; run `dvc repro`")
         columns.update(zip(table.column_names, table.columns, strict=True))
-    return pa.table(columns)
+    metadata = {
+        k: v for table in (first, *others) for k, v in (table.schema.metadata or {}).items()
+    }
+    return pa.table(columns, metadata=metadata)
 
 
 def with_token_ids(table: pa.Table, token_ids: np.ndarray) -> pa.Table:

@@ -1,7 +1,6 @@
 """vqa download"""
 
 from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.settings import FeatureSettings
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.plan import Plan
@@ -10,13 +9,10 @@ from vqa_pipeline.vision.detector.settings import DetectorSettings
 
 def download_everything() -> None:
     params = read_yaml(PARAMS)
-    plan, dataset, detector = Plan.of(params), DatasetSettings.read(), DetectorSettings.read()
-    inputs = [source for sources in plan.inputs.values() for source in sources]
-    if plan.feature_source != "files":
-        inputs += [source for split in dataset.splits() for source in dataset.images(split)]
+    plan, detector = Plan.of(params), DetectorSettings.read()
+    inputs = [*(source for sources in plan.inputs.values() for source in sources), *plan.pictures]
     networks = {}
     if plan.detector_source == "train":
-        inputs.append(detector.box_input("images", dataset))
         if detector.training.start:
             networks["detector.training.start"] = detector.training.start
     if plan.feature_source == "grid":

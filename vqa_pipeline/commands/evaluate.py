@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.commands.stages import reproduce
@@ -32,6 +33,9 @@ def score_saved_model(folder: Path, split: str | None) -> dict[str, Any]:
     extractor = model.card.extractor
     reproduce("extract_features" if extractor.kind == "files" else "images")
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
+    if split == "all":
+        table = table.filter(pc.field("main_answer").is_valid())
+        table = table.set_column(0, "split", pa.repeat("all", len(table)))
     asked = answered(table, [settings.split], "the split to score")["image_id"]
 
     kept_work().mkdir(exist_ok=True)

@@ -17,8 +17,7 @@ from vqa_pipeline.vision.extraction import PictureExtractor, load_extractor
 
 
 def extract_folder(images: str, out: Path, skip: bool) -> None:
-    own_files = {layout.MANIFEST_FILE, layout.INDEX_FILE, layout.SHARD_FOLDER}
-    if out.exists() and (out.is_file() or {path.name for path in out.iterdir()} - own_files):
+    if out.exists() and not _is_empty_or_a_store(out):
         raise InputError(f"{out} exists and is not a feature store, so it will not be replaced")
     pictures = all_pictures(Input("IMAGES", images))
     policy = FaultPolicy(skip, "pass --skip-unreadable")
@@ -26,6 +25,14 @@ def extract_folder(images: str, out: Path, skip: bool) -> None:
         out.resolve(), pictures, workspace_extractor(), FeatureSettings.read().precision, policy
     )
     print(f"The features are in {out}")
+
+
+def _is_empty_or_a_store(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    files = {path for path in folder.rglob("*") if not path.is_dir()}
+    others = files - set(folder.glob(f"{layout.SHARD_FOLDER}/*.lmdb"))
+    return not files or others == {folder / layout.MANIFEST_FILE, folder / layout.INDEX_FILE}
 
 
 def workspace_extractor() -> PictureExtractor:

@@ -21,12 +21,16 @@ from vqa_pipeline.params import as_list
 USUAL_NAMES = {
     "image": r"(image|picture)(_name|_file|_path)?|file_?name",
     "question": r"question",
-    "answers": r"answers?|answer_?[0-9]+",
+    "answers": r"answers?|answers?[._]?[0-9]+",
     "split": r"split",
     "answer_type": r"answer_type",
     "question_type": r"question_type",
     "question_id": None,  # ids are often not numbers, so they are read only when asked for
 }
+# Of strings, of objects, or of three numbers or more: two could be an interval.
+LIST_IN_TEXT = re.compile(
+    r"""\[\s*(['"{].*['"}]|-?[0-9.]+(\s*,\s*-?[0-9.]+){2,})\s*\]""", re.DOTALL
+)
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -125,7 +129,7 @@ def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -
 
 
 def _answers(cell: Any, separator: str | None) -> list[str]:
-    if isinstance(cell, str) and re.fullmatch(r"\s*\[\s*['\"{].*['\"}]\s*\]\s*", cell, re.DOTALL):
+    if isinstance(cell, str) and re.fullmatch(LIST_IN_TEXT, cell.strip()):
         try:  # a list, as pandas writes one into a CSV file
             if re.search(r"['\"]\s+['\"]", cell):  # Python would join NumPy's ['a' 'b'] into one
                 raise SyntaxError

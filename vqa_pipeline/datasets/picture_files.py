@@ -13,7 +13,10 @@ from vqa_pipeline.console import InputError, PictureError, some_of
 from vqa_pipeline.hashes import hash_files, remembered_for_file
 from vqa_pipeline.inputs import ARCHIVE_ERRORS, Input, is_hidden, list_zip
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"),
+    *(".heic", ".heif", ".jxl", ".jp2", ".dcm", ".dng", ".svg"),  # to be reported, not passed over
+)
 MAX_FILE_BYTES = 2 << 30
 
 _NUMBER_AT_END = re.compile(r"(?:^|[/_-])0*([0-9]+)(?:\.[a-zA-Z]+)*$")
@@ -78,7 +81,7 @@ class Pictures:
                 last = _folded(file.rpartition("/")[2])
                 index[last].append((n, file))
                 if is_picture(file):
-                    index[last.rpartition(".")[0]].append((n, file))
+                    index[without_extension(last)].append((n, file))
         return index
 
     @cached_property
@@ -95,7 +98,7 @@ class Pictures:
         found = []
         for n, file in self._index.get(ending.rpartition("/")[2], []):
             whole = _folded(f"{self._places[n].root}/{file}")
-            if whole.endswith(ending) or whole.rpartition(".")[0].endswith(ending):
+            if whole.endswith(ending) or without_extension(whole).endswith(ending):
                 found.append((n, file))
         return found
 
@@ -104,8 +107,17 @@ def is_picture(file: str) -> bool:
     return file.lower().endswith(SUFFIXES)
 
 
+def without_extension(name: str) -> str:
+    return name.rpartition(".")[0] if is_picture(name) else name
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def _key_of_unreadable(file: str) -> str:
+    """Any key will do, since extraction reports the file with all the others that it cannot use."""
+    return hashlib.sha256(os.fsencode(file)).hexdigest()
 
 
 def _require_modest(size: int) -> None:
@@ -129,14 +141,23 @@ class _Folder:
             yield from (prefix + file for file in files if not is_hidden(file))
 
     def keys(self, files: Sequence[str]) -> list[str]:
-        return hash_files(
-            [f"{self.root}/{file}" for file in files], self.source.parameter, self.root
+        paths = [f"{self.root}/{file}" for file in files]
+        readable = [path for path in paths if os.access(path, os.R_OK)]
+        keys = dict(
+            zip(readable, hash_files(readable, self.source.parameter, self.root), strict=True)
         )
+        return [
+            keys.get(path) or _key_of_unreadable(file)
+            for path, file in zip(paths, files, strict=True)
+        ]
 
     def read(self, file: str) -> bytes:
-        with open(f"{self.root}/{file}", "rb") as opened:
-            _require_modest(os.fstat(opened.fileno()).st_size)
-            return opened.read()
+        try:
+            with open(f"{self.root}/{file}", "rb") as opened:
+                _require_modest(os.fstat(opened.fileno()).st_size)
+                return opened.read()
+        except (FileNotFoundError, PermissionError) as error:
+            raise PictureError(f"it cannot be opened ({error.strerror})") from None
 
 
 class _Zip:
@@ -162,8 +183,8 @@ class _Zip:
         def key_of(name: str) -> str:
             try:
                 return hashlib.sha256(self._read(self.archive.getinfo(name))).hexdigest()
-            except PictureError:  # extraction reports it, with all the others
-                return hashlib.sha256(name.encode()).hexdigest()
+            except PictureError:
+                return _key_of_unreadable(name)
 
         names = [self.members[file].filename for file in files]
         return remembered_for_file(self.path, names, key_of, self.source.parameter)

@@ -35,7 +35,7 @@ def with_keys(listed: pa.Table, settings: DatasetSettings, needs_files: bool) ->
         if all(source.is_remote for source in sources):
             # An address stands for its content, so a clone with the features downloads nothing.
             addresses = [source.whole for source in sources]
-            found = [hash_of([addresses, name]) for name in names]
+            found = [hash_of([addresses, image_id]) for image_id in ids]
         else:
             found = keys_of(Pictures(sources, settings.numbers_pictures), names, ids)
         keys.update(zip(((image_id, split) for image_id in ids), found, strict=True))
@@ -90,6 +90,8 @@ def all_pictures(source: Input) -> list[Picture]:
     files = [file for file in pictures.files() if is_picture(file[1])]
     if not files:
         raise InputError(f"{source} holds no pictures")
+    if others := [file for _, file in pictures.files() if not is_picture(file)]:
+        print(f"These are not pictures, by their names: {some_of([ascii(f) for f in others])}")
     return [
         Picture(
             file[1].encode(errors="backslashreplace").decode(),

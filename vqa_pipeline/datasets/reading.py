@@ -1,10 +1,14 @@
 """A data set of any format, as the question, answer and picture tables."""
 
+import os
+from collections import defaultdict
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.console import InputError, progress, some_of
 from vqa_pipeline.datasets import own_table, visual_genome, vizwiz, vqa_json
+from vqa_pipeline.datasets.picture_files import without_extension
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.hashes import hash_of
@@ -14,9 +18,7 @@ from vqa_pipeline.tables import splits_of
 def read_dataset(settings: DatasetSettings) -> dict[str, pa.Table]:
     splits = progress(settings.splits(), "Reading questions", "files")
     table = pa.concat_tables(_read_file(settings, split) for split in splits)
-    if "train" not in splits_of(table):
-        raise InputError(f"{settings.required('train', 'questions')} has no training questions")
-    if settings.holdout and "val" not in splits_of(table):
+    if settings.holdout and {"train", "val"} & set(splits_of(table)) == {"train"}:
         table = _hold_out(table, settings.holdout)
     if settings.limit:
         table = _limit(table, settings.limit)
@@ -27,9 +29,10 @@ def read_dataset(settings: DatasetSettings) -> dict[str, pa.Table]:
     if settings.input("extra", "questions"):
         table = pa.concat_tables([table, _read_extra(settings, table)], promote_options="default")
     _require_consistent(table)
+    matching = {"literal": "true"} if settings.format == "table" else None
     return {
         "questions": table.select(QUESTIONS.names),
-        "answers": table.select(ANSWERS.names),
+        "answers": table.select(ANSWERS.names).replace_schema_metadata(matching),
         "pictures": pictures.select(PICTURES.names),
     }
 
@@ -46,24 +49,29 @@ def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
     else:
         table = vqa_json.read_split(split, source, settings.input(split, "annotations"))
     table = table.append_column("name", table["image_id"])
-    if settings.format == "table" and getattr(settings, split).images not in (
-        None,
-        settings.train.images,
-    ):
-        # Two folders may each have a 1.jpg.
-        ids = pc.binary_join_element_wise(split, table["name"], ":")
-        table = _with(table, "image_id", ids)
-    return table.append_column("listed_in", pa.repeat(split, len(table)))
+    if settings.format != "table":
+        return table.append_column("listed_in", pa.repeat(split, len(table)))
+    # A row's own split says which folder it means, and two folders may each have a 1.jpg.
+    shared = (None, settings.train.images)
+    apart = [name for name in ("val", "test") if getattr(settings, name).images not in shared]
+    is_apart = pc.is_in(table["split"], pa.array(apart, pa.string()))
+    prefixed = pc.binary_join_element_wise(table["split"], table["name"], ":")
+    table = _with(table, "image_id", pc.if_else(is_apart, prefixed, table["name"]))
+    return table.append_column("listed_in", pc.if_else(is_apart, table["split"], "train"))
 
 
 def _hold_out(table: pa.Table, share: float) -> pa.Table:
     """Move whole pictures to val. They are ranked by a hash, so new ones move few others."""
-    ids = sorted(_pictures_of(table, "train"), key=hash_of)
-    if len(ids) < 2:
+    spellings = defaultdict(list)  # 1.jpg, ./1.JPG and 1 may all name one file
+    for image_id in _pictures_of(table, "train"):
+        spellings[without_extension(os.path.normpath(image_id).casefold())].append(image_id)
+    pictures = sorted(spellings, key=hash_of)
+    if len(pictures) < 2:
         raise InputError("dataset.holdout needs questions about at least two training pictures")
-    held = ids[: min(max(round(share * len(ids)), 1), len(ids) - 1)]
+    count = min(max(round(share * len(pictures)), 1), len(pictures) - 1)
+    held = [image_id for picture in pictures[:count] for image_id in spellings[picture]]
     moved = pc.and_(pc.equal(table["split"], "train"), pc.is_in(table["image_id"], pa.array(held)))
-    print(f"{len(held):,} of the {len(ids):,} training pictures are held out as val")
+    print(f"{count:,} of the {len(pictures):,} training pictures are held out as val")
     return _with(table, "split", pc.if_else(moved, "val", table["split"]))
 
 

@@ -64,37 +64,51 @@ def read_sheet(source: Input, is_header: IsHeader) -> Sheet:
 
 
 def _read_separated(text: str, source: Input, is_header: IsHeader) -> Sheet:
-    def rows(separator: str, strict: bool) -> Iterator[tuple[str, list[str]]]:
+    def rows(separator: str, **options: Any) -> Iterator[tuple[str, list[str]]]:
         lines = io.StringIO(text, newline="")
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)
         line = 1
         try:
             for row in reader:
+                # A stray quote swallows the rows up to the next one, separators and all.
+                spanning = (cell for cell in row if "\n" in cell)
+                if any(cell.count(separator) >= max(2, len(row) - 1) for cell in spanning):
+                    raise csv.Error("a quoted field runs on into other rows")
                 yield f"line {line}", row
                 line = reader.line_num + 1
         except csv.Error as error:
-            if strict:
+            if options:
                 raise InputError(f"{source}, line {line}, is wrongly quoted: {error}") from None
+
+    def all_rows(separator: str) -> Rows:
+        try:
+            return list(rows(separator, strict=True))
+        except InputError:
+            if separator != "\t":
+                raise
+            return list(rows(separator, quoting=csv.QUOTE_NONE))  # plain TSV has no quoting
 
     # The separator is the one that splits the header into the columns that are needed.
     for separator in SEPARATORS:
-        if _below_header(rows(separator, strict=False), is_header):
-            sheet = _below_header(rows(separator, strict=True), is_header)
-            if sheet:
-                return Sheet(sheet.header, _as_wide_as_header(sheet, source))
-    first_rows = [_first_row(rows(separator, strict=False)) for separator in SEPARATORS]
+        has_header = _below_header(rows(separator), is_header)
+        if has_header and (sheet := _below_header(all_rows(separator), is_header)):
+            return Sheet(sheet.header, _as_wide_as_header(sheet, source))
+    first_rows = [_first_row(rows(separator)) for separator in SEPARATORS]
     return Sheet(max(first_rows, key=len), [])
 
 
 def _as_wide_as_header(sheet: Sheet, source: Input) -> Rows:
+    rows = list(sheet.rows)
     named = max(index for index, name in enumerate(sheet.header) if name) + 1
-    for place, row in sheet.rows:
-        if any(cell.strip() for cell in row[named:]):
+    # Some writers end every row with a separator. One row that does may have been shifted.
+    usual = min((len(row) for _, row in rows), default=0) if len(rows) > 1 else 0
+    for place, row in rows:
+        if any(cell.strip() for cell in row[named:]) or len(row) > max(len(sheet.header), usual):
             raise InputError(
                 f"{source}, {place}, has more fields than the header's {named}; a field that "
                 "holds the separator needs quotes round it"
             )
-        yield place, row
+    return rows
 
 
 def _read_workbook(data: bytes, source: Input, is_header: IsHeader) -> Sheet:

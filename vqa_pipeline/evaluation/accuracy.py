@@ -22,21 +22,23 @@ CURRENT_RULE = 2021
 class Scorer:
     """Scores answers to the questions of an answer table."""
 
-    def __init__(self, table: pa.Table, rule: int = CURRENT_RULE, exact: bool = False) -> None:
-        self.table, self.is_current = table, rule == CURRENT_RULE or exact
-        self.name = "exact match" if exact else f"VQA accuracy, {rule} rule"
-        if "choices" in table.column_names and table["choices"].null_count < len(table):
-            self.name += ", multiple choice"
-        self._clean = lambda answer: normaliser(exact)(trim(answer))
+    def __init__(self, table: pa.Table, rule: int = CURRENT_RULE, literal: bool = False) -> None:
+        self.table, self.is_current = table, rule == CURRENT_RULE or literal
+        self.name = "VQA accuracy, " + ("answers as written" if literal else f"{rule} rule")
+        self._clean = lambda answer: normaliser(literal)(trim(answer))
         self._ids: dict[str, int] = {}
         answers, self._question_of = flatten(table["answers"])
         self._people = np.bincount(self._question_of)
+        if self._people.max() < QUORUM:
+            self.name = "exact match"
+        if "choices" in table.column_names and table["choices"].null_count < len(table):
+            self.name += ", multiple choice"
 
         # Where everyone wrote the same, both rules leave the human answers as they are.
         written = self._ids_of(answers, trim if self.is_current else str)
         first = written[np.cumsum(self._people) - self._people]
         self._unanimous = self._sum(written != first[self._question_of]) == 0
-        self._unanimous &= self._people >= QUORUM
+        self._unanimous &= (self._people >= QUORUM) & (not literal)
         cleaned = self._ids_of(answers, self._clean if self.is_current else strip_punctuation)
         self._human = np.where(self._unanimous[self._question_of], written, cleaned)
 

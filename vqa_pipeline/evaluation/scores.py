@@ -11,7 +11,7 @@ from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.hardware import Hardware
 from vqa_pipeline.tables import answered, in_splits, splits_of, with_token_ids
-from vqa_pipeline.text.answers import is_exact_match
+from vqa_pipeline.text.answers import is_literal
 from vqa_pipeline.text.tokens import encode
 from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.training.seen import count_overlap, fingerprint_examples
@@ -49,7 +49,7 @@ def evaluate(
     if settings.split:
         rows = answered(table, [settings.split], "evaluate.split")
         answerer, predictions = answer_split(settings.split, rows)
-        scorer, examples = Scorer(rows, settings.rule, is_exact_match(table)), answerer.examples
+        scorer, examples = Scorer(rows, settings.rule, is_literal(table)), answerer.examples
         accuracies = scorer.each(predictions)
         evaluation.by_question_type = scorer.by("question_type", accuracies)
         evaluation.summary = summary = scorer.summarise(accuracies, settings.split)

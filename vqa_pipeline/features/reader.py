@@ -67,5 +67,5 @@ class FeatureStore(Mapping[str, Regions]):
 
     def _damaged(self, path: Path) -> InputError:
         return InputError(
-            f"{path} is missing or damaged; `vqa clean` and then `dvc repro` extract it afresh"
+            f"{path} is missing or damaged; run `vqa clean --damaged`, then `dvc repro`"
         )

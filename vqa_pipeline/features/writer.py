@@ -104,11 +104,16 @@ class ShardPool:
     ) -> None:
         """Make the store of the pictures in `keys`, which maps their ids to sealed records."""
         rows = []
+        first_of_width: dict[int, str] = {}
         for image_id, key in keys.items():
             shard = self._sealed[key]
             with layout.open_shard(self._shards / shard).begin(buffers=True) as transaction:
                 count, width = decode_record(transaction.get(key.encode(), b"")).features.shape
             rows.append({"image_id": image_id, "key": key, "shard": shard, "regions": count})
+            first_of_width.setdefault(width, image_id)
+        if len(first_of_width) > 1:
+            widths = (f"{width} for picture {name}" for width, name in first_of_width.items())
+            raise InputError(f"the features differ in width: {', '.join(widths)}")
         manifest = layout.Manifest(
             extractor=extractor,
             feature_width=width,

@@ -15,33 +15,37 @@ from vqa_pipeline.text.normalise import fold, normalise
 QUORUM = 4
 
 
-def is_exact_match(table: pa.Table) -> bool:
-    """Whether a data set has too few answers to a question for VQA's accuracy."""
-    return pc.max(pc.list_value_length(table["answers"])).as_py() < QUORUM
+def is_literal(table: pa.Table) -> bool:
+    """Whether answers are matched as written, as in a user's table, and not by VQA's rules."""
+    return b"literal" in (table.schema.metadata or {}) or _most_answers(table) < QUORUM
 
 
-def normaliser(exact: bool) -> Callable[[str], str]:
+def _most_answers(table: pa.Table) -> int:
+    return pc.max(pc.list_value_length(table["answers"])).as_py()
+
+
+def normaliser(literal: bool) -> Callable[[str], str]:
     """VQA's normalisation would make one answer of `C` and `C++`, or of `5` and `-5`."""
-    return fold if exact else normalise
+    return fold if literal else normalise
 
 
-def count_answers(table: pa.Table, exact: bool) -> Counter[str]:
+def count_answers(table: pa.Table, literal: bool) -> Counter[str]:
     """How often each normalised answer is a question's main one, in order of first appearance."""
     counts: Counter[str] = Counter()
     for answer, count in Counter(table["main_answer"].to_pylist()).items():
-        counts[normaliser(exact)(answer)] += count
+        counts[normaliser(literal)(answer)] += count
     return counts
 
 
 def soft_scores(
-    table: pa.Table, vocabulary: Sequence[str], exact: bool
+    table: pa.Table, vocabulary: Sequence[str], literal: bool
 ) -> tuple[pa.ListArray, pa.ListArray]:
     """For each question, the ids of the listed answers that someone gave, and their scores."""
     answers, questions = flatten(table["answers"])
     distinct = answers.dictionary_encode()
     ids = {answer: index for index, answer in enumerate(vocabulary)}
     texts = progress(distinct.dictionary.to_pylist(), "Normalising", "answers")
-    id_of_text = [ids.get(normaliser(exact)(text), -1) for text in texts]
+    id_of_text = [ids.get(normaliser(literal)(text), -1) for text in texts]
     answer_ids = np.array(id_of_text, np.int64)[distinct.indices.to_numpy()]
 
     pairs = (questions * len(vocabulary) + answer_ids)[answer_ids >= 0]

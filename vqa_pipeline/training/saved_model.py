@@ -32,7 +32,8 @@ class SavedModel:
         card = read_card(folder)
         if hash_file(folder / WEIGHTS_FILE) != card.weights_sha256:
             raise InputError(
-                f"{folder / WEIGHTS_FILE} is damaged; restore it, or run `dvc repro -fs train`"
+                f"{folder / WEIGHTS_FILE} is damaged; restore it from a copy, or run "
+                "`vqa clean --damaged`, then `dvc repro`"
             )
         network = CrossMemoryModel(ModelSettings(**card.model), card.sizes)
         network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))

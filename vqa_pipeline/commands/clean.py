@@ -1,0 +1,52 @@
+"""vqa clean
+
+A feature shard is one file under several names: in .vqa/, in data/ and in DVC's cache. DVC trusts
+its cache and would link a deleted file straight back, so all of a file's names go together.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from vqa_pipeline.console import InputError, progress
+from vqa_pipeline.workspace import kept_work
+
+DATA, CACHE = Path("data"), Path(".dvc/cache/files/md5")
+
+
+def feature_files() -> list[Path]:
+    _require_workspace()
+    files = list(_files_in(kept_work(), DATA / "features"))
+    shards = {_identity(path) for path in files if path.suffix == ".lmdb"}
+    return files + [path for path in _files_in(CACHE) if _identity(path) in shards]
+
+
+def damaged_files() -> list[Path]:
+    """The files whose bytes no longer have the hash that DVC cached them under."""
+    _require_workspace()
+    damaged = set()
+    for path in progress(list(_files_in(CACHE)), "Checking DVC's cache", "files"):
+        with path.open("rb") as file:
+            if hashlib.file_digest(file, "md5").hexdigest() != path.parent.name + path.stem:
+                damaged.add(_identity(path))
+    return [path for path in _files_in(DATA, kept_work(), CACHE) if _identity(path) in damaged]
+
+
+def describe(files: list[Path]) -> str:
+    places = [DATA / "features", DATA, kept_work(), CACHE]
+    names = {next(place for place in places if path.is_relative_to(place)) for path in files}
+    size = sum({_identity(path): path.stat().st_size for path in files}.values())
+    return f"{len(files):,} files, {size / 1e6:,.0f} MB, in {', '.join(sorted(map(str, names)))}"
+
+
+def _require_workspace() -> None:
+    if not Path("dvc.yaml").exists():
+        raise InputError("there is no dvc.yaml here; run this in the workspace")
+
+
+def _files_in(*folders: Path) -> Iterator[Path]:
+    return (path for folder in folders for path in folder.rglob("*") if path.is_file())
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    return path.stat().st_dev, path.stat().st_ino
