@@ -107,6 +107,6 @@ def _matcher(listed: pa.Table, numbered: bool) -> Callable[[str], list[str]]:
     def keys_named(name: str) -> list[str]:
         name = (number_in(name) or "") if numbered else name
         exact = by_id.get(name) or by_name.get(name)
-        return list(exact or by_stem.get(name) or by_name.get(without_extension(name), ()))
+        return list(exact or by_stem.get(name) or by_name.get(without_extension(name)) or ())
 
     return keys_named

@@ -94,9 +94,9 @@ def protect_from_stages(inputs: Sequence[Input]) -> None:
                 f"{source} is in a folder that the stages overwrite; move it to inputs/"
             )
     for name, suffixes in LIKELY_TO_BE_TAKEN.items():
-        for path in (root / name).glob("[!.]*"):
-            if path.name != "shards" and path.suffix not in suffixes:
-                raise InputError(f"a stage would delete {name}/{path.name}; move it to inputs/")
+        for file in (root / name).glob("[!.]*"):
+            if file.name != "shards" and file.suffix not in suffixes:
+                raise InputError(f"a stage would delete {name}/{file.name}; move it to inputs/")
 
 
 def _extractor_of(start: Input) -> Extractor | None:

@@ -12,9 +12,8 @@ def download_everything() -> None:
     plan, detector = Plan.of(params), DetectorSettings.read()
     inputs = [*(source for sources in plan.inputs.values() for source in sources), *plan.pictures]
     networks = {}
-    if plan.detector_source == "train":
-        if detector.training.start:
-            networks["detector.training.start"] = detector.training.start
+    if plan.detector_source == "train" and detector.training.start:
+        networks["detector.training.start"] = detector.training.start
     if plan.feature_source == "grid":
         features = FeatureSettings.read()
         features = features.as_used_by(plan.saved_extractor) if plan.saved_extractor else features
