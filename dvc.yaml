@@ -18,6 +18,7 @@ stages:
       - data/sources/boxes.json
       - data/sources/detector_source.json
       - stages/prepare.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/coco_boxes.py
       - vqa_pipeline/datasets/own_table.py
@@ -41,6 +42,9 @@ stages:
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/vision/detector/settings.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/tables
       - data/scenes
@@ -53,6 +57,7 @@ stages:
       - data/sources/vectors.json
       - data/tables/questions.parquet
       - stages/build_vocab.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
@@ -64,6 +69,9 @@ stages:
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/vectors.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/vocab
 
@@ -75,6 +83,7 @@ stages:
       - data/tables/questions.parquet
       - data/vocab/words.parquet
       - stages/encode_questions.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
@@ -85,6 +94,9 @@ stages:
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/encoded_questions.parquet
 
@@ -95,6 +107,7 @@ stages:
     deps:
       - data/tables/answers.parquet
       - stages/build_answers.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
@@ -106,6 +119,9 @@ stages:
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/answers
 
@@ -131,6 +147,7 @@ stages:
       - data/sources/checkpoint.json
       - data/images/boxed.parquet
       - stages/detector.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
@@ -153,6 +170,9 @@ stages:
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/detector
 
@@ -167,6 +187,7 @@ stages:
       - data/images/pictures.parquet
       - data/detector
       - stages/extract_features.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
@@ -197,6 +218,9 @@ stages:
       - vqa_pipeline/vision/precision.py
       - vqa_pipeline/vision/selection.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/features
 
@@ -214,6 +238,7 @@ stages:
       - data/answers
       - data/tables/answers.parquet
       - stages/train.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
@@ -243,6 +268,9 @@ stages:
       - vqa_pipeline/training/start.py
       - vqa_pipeline/training/step.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/model
     plots:
@@ -262,6 +290,7 @@ stages:
       - data/tables/questions.parquet
       - data/tables/answers.parquet
       - stages/evaluate.py
+      - stages/running.py
       - vqa_pipeline/console.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/answering.py
@@ -288,6 +317,9 @@ stages:
       - vqa_pipeline/training/saved_model.py
       - vqa_pipeline/training/seen.py
       - vqa_pipeline/workspace.py
+      - stages/running.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/params.py
     outs:
       - data/results
     metrics:

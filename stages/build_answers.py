@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqa_pipeline.console import InputError, exit_on_error
+from stages.running import run_stage
+from vqa_pipeline.console import InputError
 from vqa_pipeline.files import replacing_folder
 from vqa_pipeline.tables import answered, read_table, write_table
 from vqa_pipeline.text.answers import count_answers, is_literal, soft_scores
@@ -36,4 +37,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("build_answers", main)

@@ -5,7 +5,8 @@ from pathlib import Path
 import pyarrow as pa
 import safetensors.numpy
 
-from vqa_pipeline.console import exit_on_error, progress
+from stages.running import run_stage
+from vqa_pipeline.console import progress
 from vqa_pipeline.files import replacing_folder
 from vqa_pipeline.inputs import check_stamp
 from vqa_pipeline.tables import in_splits, read_table, write_table
@@ -40,4 +41,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("build_vocab", main)

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vqa_pipeline.console import exit_on_error
+from stages.running import run_stage
 from vqa_pipeline.datasets.picture_files import Pictures
 from vqa_pipeline.datasets.picture_list import read_picture
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -72,4 +72,4 @@ def train(settings: DetectorSettings) -> tuple[Any, Any]:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("detector", main)

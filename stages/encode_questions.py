@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from vqa_pipeline.console import exit_on_error, progress
+from stages.running import run_stage
+from vqa_pipeline.console import progress
 from vqa_pipeline.tables import read_table, with_token_ids, write_table
 from vqa_pipeline.text.settings import QuestionSettings
 from vqa_pipeline.text.tokens import PAD, encode
@@ -22,4 +23,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("encode_questions", main)

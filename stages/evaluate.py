@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vqa_pipeline.console import exit_on_error
+from stages.running import run_stage
 from vqa_pipeline.evaluation.printing import format_scores
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
@@ -44,4 +44,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("evaluate", main)

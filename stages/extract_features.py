@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from vqa_pipeline.console import exit_on_error
+from stages.running import run_stage
 from vqa_pipeline.datasets.picture_list import listed_pictures, questions_about
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.foreign import list_feature_files
@@ -37,4 +37,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("extract_features", main)

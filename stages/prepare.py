@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vqa_pipeline.console import exit_on_error
+from stages.running import run_stage
 from vqa_pipeline.datasets.coco_boxes import read_boxes
 from vqa_pipeline.datasets.reading import read_dataset
 from vqa_pipeline.datasets.scene_files import write_scenes
@@ -36,4 +36,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("prepare", main)

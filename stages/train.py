@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 import safetensors.torch
 import torch
 
-from vqa_pipeline.console import InputError, exit_on_error
+from stages.running import run_stage
+from vqa_pipeline.console import InputError
 from vqa_pipeline.evaluation.accuracy import Scorer
 from vqa_pipeline.evaluation.answering import Answerer, require_boxes
 from vqa_pipeline.features.reader import FeatureStore
@@ -121,4 +122,4 @@ def provenance(hardware: Hardware) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("train", main)

@@ -12,6 +12,7 @@ from tests.conftest import needs_detectron2
 from tests.recipes import recipe_weights
 from tests.servers import serving
 from tests.test_downloads import corrupted
+from tests.test_real_data import slice_files
 from tests.test_vqa2_preset import addresses_at, official_zips
 from tests.workspaces import Workspace
 from vqa_pipeline.features import FeatureStore
@@ -70,6 +71,7 @@ def test_demo_with_new_answers_is_better_fine_tuned_than_trained_from_scratch(de
         "dataset.train.questions": "new.csv",
         "dataset.train.images": "new",
         "dataset.val.questions": None,
+        "dataset.val.images": None,
         "dataset.test.questions": None,
         "detector.boxes.annotations": "inputs/old/boxed_annotations.json",
         "detector.boxes.images": "inputs/old/boxed",
@@ -81,11 +83,48 @@ def test_demo_with_new_answers_is_better_fine_tuned_than_trained_from_scratch(de
     assert tuned["overall"] > scratch["overall"] + 10
 
 
-def test_vqa_rad(reference, tmp_path):
+def real_glove(reference):
+    return {"vocab.vectors": reference / "data/glove/glove.6B.300d.subset.txt.gz"}
+
+
+@needs_detectron2
+def test_mini_through_a_resnet_50_detector_and_the_papers_model(reference, tmp_path):
+    boxes = reference / "data/coco-tiny-fullres"
     changes = {
-        "dataset.root": reference / "data/vqa-rad",
-        "vocab.vectors": reference / "data/glove/glove.6B.300d.subset.txt.gz",
+        "dataset.root": reference / "data/vqa2-mini-fullres",
+        "detector.source": "train",
+        "detector.boxes.annotations": boxes / "instances_train2017.json",
+        "detector.boxes.images": boxes / "train2017",
+        "detector.training.steps": 50,
+        "detector.training.regions": 32,
+        "answers.min_count": 1,
     }
+    workspace = Workspace.create(tmp_path / "mini", "base", changes | real_glove(reference))
+    assert scores_of(workspace, "mini")["questions"] == 250
+    assert len(workspace.json("data/results/test.json")) == 262
+
+
+def test_slice_with_grid_features(reference, tmp_path):
+    changes = {
+        "features.source": "grid",
+        "features.grid.size": 256,
+        "features.grid.cells": 4,
+        "answers.min_count": 2,
+        "model.heads": 4,
+        "train.learning_rate": 0.001,
+        **{f"model.{name}": 128 for name in ("width", "lstm_width", "pool_width")},
+        **{f"model.{name}": 256 for name in ("feed_forward_width", "fused_width")},
+        **{f"model.{name}": 2 for name in ("encoder_layers", "decoder_layers")},
+        **{f"model.{name}": 8 for name in ("question_slots", "region_slots")},
+    }
+    changes |= slice_files(reference) | real_glove(reference)
+    assert (
+        scores_of(Workspace.create(tmp_path / "slice", "base", changes), "slice")["overall"] >= 32
+    )
+
+
+def test_vqa_rad(reference, tmp_path):
+    changes = {"dataset.root": reference / "data/vqa-rad"} | real_glove(reference)
     workspace = Workspace.create(tmp_path / "rad", "vqa-rad", changes)
 
     def mean_score(source):

@@ -117,12 +117,17 @@ def test_edited_moved_and_missing_inputs(official):
     assert not (official / "data/tables").exists()
 
 
-def test_a_small_model_learns_from_real_questions(reference, tmp_path):
+def slice_files(reference):
     changes = {"dataset.root": reference / "data/vqa2-slice-256", "dataset.test.questions": None}
     for split in ("train", "val"):
         changes[f"dataset.{split}.images"] = "images"
         for role in ("questions", "annotations"):
             changes[f"dataset.{split}.{role}"] = f"{split}_{role}.json"
+    return changes
+
+
+def test_a_small_model_learns_from_real_questions(reference, tmp_path):
+    changes = slice_files(reference)
     changes |= {"answers.min_count": 2, "train.learning_rate": 0.002}
     changes |= SMALL_MODEL | SMALL_GRID | glove(reference)
     workspace = Workspace.create(tmp_path / "slice", "base", changes)

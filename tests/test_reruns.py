@@ -113,6 +113,19 @@ def test_other_selection_code_never_reuses_features(workspace):
     assert (run.stages, run.extracted) == ({"extract_features"} | MODEL, PICTURES)
 
 
+@pytest.mark.parametrize(
+    ("edit", "named"),
+    [
+        ("sed -i.bak 's/rule: 2021/rule: 2016/' params.yaml", "evaluate.rule"),
+        ("echo >> vqa_pipeline/evaluation/accuracy.py", "vqa_pipeline/evaluation/accuracy.py"),
+    ],
+)
+def test_an_edit_during_a_stage_is_not_filed_with_its_old_result(workspace, edit, named):
+    line = '    print(f"Evaluating on'
+    workspace.replace("stages/evaluate.py", line, f'    __import__("os").system("{edit}")\n{line}')
+    assert f"{named} changed while evaluate ran" in workspace.error()
+
+
 def test_going_back_to_earlier_parameters_runs_nothing(workspace):
     before = workspace.scores()
     workspace.set({"train.epochs": 1})

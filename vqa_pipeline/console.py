@@ -1,5 +1,6 @@
 """What a stage or command shows its user: progress bars, and errors in one line."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
@@ -18,6 +19,8 @@ class PictureError(InputError):
 
 
 def exit_on_error(main: Callable[[], object]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot show must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main()
     except (InputError, OSError) as error:
