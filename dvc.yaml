@@ -19,6 +19,7 @@ stages:
       - data/sources/detector_source.json
       - stages/prepare.py
       - stages/running.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/coco_boxes.py
       - vqa_pipeline/datasets/own_table.py
@@ -37,14 +38,13 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/vision/detector/settings.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/tables
       - data/scenes
@@ -58,20 +58,20 @@ stages:
       - data/tables/questions.parquet
       - stages/build_vocab.py
       - stages/running.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/vectors.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/vocab
 
@@ -84,19 +84,19 @@ stages:
       - data/vocab/words.parquet
       - stages/encode_questions.py
       - stages/running.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/encoded_questions.parquet
 
@@ -108,20 +108,20 @@ stages:
       - data/tables/answers.parquet
       - stages/build_answers.py
       - stages/running.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/answers
 
@@ -148,6 +148,8 @@ stages:
       - data/images/boxed.parquet
       - stages/detector.py
       - stages/running.py
+      - vqa_pipeline/checkpoints.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
@@ -159,10 +161,13 @@ stages:
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/plain_pickles.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/vision/detector/network.py
+      - vqa_pipeline/vision/detector/pooling.py
       - vqa_pipeline/vision/detector/published.py
       - vqa_pipeline/vision/detector/settings.py
       - vqa_pipeline/vision/detector/start.py
@@ -170,9 +175,6 @@ stages:
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/detector
 
@@ -188,11 +190,13 @@ stages:
       - data/detector
       - stages/extract_features.py
       - stages/running.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
       - vqa_pipeline/datasets/settings.py
       - vqa_pipeline/downloads.py
+      - vqa_pipeline/features/adopting.py
       - vqa_pipeline/features/foreign.py
       - vqa_pipeline/features/importing.py
       - vqa_pipeline/features/layout.py
@@ -204,8 +208,10 @@ stages:
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/plain_pickles.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/vision/blank.py
       - vqa_pipeline/vision/detector/network.py
@@ -218,11 +224,9 @@ stages:
       - vqa_pipeline/vision/precision.py
       - vqa_pipeline/vision/selection.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/features
+      - data/features_origin.json
 
   train:
     cmd: python -m stages.train
@@ -239,6 +243,8 @@ stages:
       - data/tables/answers.parquet
       - stages/train.py
       - stages/running.py
+      - vqa_pipeline/checkpoints.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
@@ -250,27 +256,30 @@ stages:
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/models/cross_memory.py
       - vqa_pipeline/models/kernels.py
       - vqa_pipeline/models/packing.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/training/batches.py
+      - vqa_pipeline/training/capture.py
       - vqa_pipeline/training/card.py
       - vqa_pipeline/training/loop.py
+      - vqa_pipeline/training/resident.py
       - vqa_pipeline/training/saved_model.py
       - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/settings.py
+      - vqa_pipeline/training/shapes.py
       - vqa_pipeline/training/start.py
       - vqa_pipeline/training/step.py
+      - vqa_pipeline/training/together.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/model
     plots:
@@ -291,7 +300,9 @@ stages:
       - data/tables/answers.parquet
       - stages/evaluate.py
       - stages/running.py
+      - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/answering.py
       - vqa_pipeline/evaluation/printing.py
@@ -303,23 +314,26 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/limits.py
       - vqa_pipeline/models/cross_memory.py
       - vqa_pipeline/models/kernels.py
       - vqa_pipeline/models/packing.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
+      - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/training/batches.py
       - vqa_pipeline/training/card.py
+      - vqa_pipeline/training/resident.py
       - vqa_pipeline/training/saved_model.py
       - vqa_pipeline/training/seen.py
+      - vqa_pipeline/training/shapes.py
+      - vqa_pipeline/training/together.py
       - vqa_pipeline/workspace.py
-      - stages/running.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/params.py
     outs:
       - data/results
     metrics:

@@ -4,11 +4,17 @@ import argparse
 from pathlib import Path
 
 from benchmarks.extraction import extract
-from benchmarks.training import train_cross_memory
+from benchmarks.loading import load
+from benchmarks.prediction import predict
+from benchmarks.text import text
+from benchmarks.training import train_cross_memory, train_mcan
 from vqa_pipeline.console import exit_on_error
 from vqa_pipeline.files import write_json
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (train_cross_memory, extract)}
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (train_mcan, train_cross_memory, predict, extract, load, text)
+}
 
 
 def main() -> None:

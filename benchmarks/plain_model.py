@@ -118,6 +118,24 @@ class PlainModel(nn.Module):
         return self.classifier(z)  # eq. 12
 
 
+class UnbiasedNorm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        centred = x - x.mean(-1, keepdim=True)
+        return self.weight * centred / (x.std(-1, keepdim=True) + 1e-6) + self.bias
+
+
+def as_mcan_vqa(model: PlainModel) -> PlainModel:
+    """With the layer norm that mcan-vqa spells out in place of torch's fused one."""
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, nn.LayerNorm):
+            model.set_submodule(name, UnbiasedNorm(len(layer.weight)))
+    return model
+
+
 def in_package_layout(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """This model's weights, or their gradients, under the names that the package's model uses."""
     fused: dict[str, list[Tensor]] = {}

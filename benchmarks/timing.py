@@ -27,10 +27,11 @@ def compare(
     rounds: int,
     unit: str,
     hardware: object,
+    warm_up: int = 1,
 ) -> Row:
-    """Medians over `rounds`, after one round to warm up. Each side is given the round's number."""
-    times = [(_seconds(ours, n), _seconds(baseline, n)) for n in range(rounds + 1)][1:]
-    fast, slow = zip(*times, strict=True)
+    """Medians over `rounds`, after some to warm up. Each side is given the round's number."""
+    times = [(_seconds(ours, n), _seconds(baseline, n)) for n in range(warm_up + rounds)]
+    fast, slow = zip(*times[warm_up:], strict=True)
     medians = statistics.median(fast), statistics.median(slow)
     ranges = (min(fast), max(fast)), (min(slow), max(slow))
     return Row(name, *medians, unit, medians[1] / medians[0], *ranges, str(hardware))

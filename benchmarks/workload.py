@@ -1,17 +1,27 @@
-"""Generated batches with the sizes of VQA v2 and the paper."""
+"""Generated questions, answers and features with the sizes of VQA v2 and the paper."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
-from vqa_pipeline.features.record import Regions
+from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.features.record import Regions, encode_record
+from vqa_pipeline.features.writer import ShardPool
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 from vqa_pipeline.params import read_yaml
+from vqa_pipeline.training.batches import Examples, Targets
 
+PROJECT = Path(__file__).resolve().parents[1]
+MCAN = {"question_slots": 0, "region_slots": 0, "levels": "last"}
 SIZES = Sizes(words=20_572, word_width=300, feature_width=2048, answers=3129)
 BATCH_SIZE, MAX_TOKENS, MAX_REGIONS = 64, 14, 100
 
@@ -20,7 +30,7 @@ QUESTION_LENGTHS = (0.0, 0.0, 3.1, 11.4, 25.9, 20.2, 18.9, 9.9, 4.9, 2.7, 1.3, 0
 
 
 def base_params() -> dict[str, Any]:
-    return read_yaml(Path(__file__).parents[1] / "presets" / "base.yaml")
+    return read_yaml(PROJECT / "presets" / "base.yaml")
 
 
 def paper_settings(**changes: object) -> ModelSettings:
@@ -36,21 +46,35 @@ class Workload:
     @classmethod
     def generate(cls, seed: int, questions: int = BATCH_SIZE) -> "Workload":
         random = np.random.default_rng(seed)
-        shares = np.array(QUESTION_LENGTHS) / sum(QUESTION_LENGTHS)
-        lengths = 1 + random.choice(MAX_TOKENS, questions, p=shares)
+        lengths = _lengths(random, questions)
         token_ids = random.integers(2, SIZES.words, (questions, MAX_TOKENS))
         token_ids[np.arange(MAX_TOKENS) >= lengths[:, None]] = 0
         targets = torch.zeros(questions, SIZES.answers)
         targets[range(questions), random.integers(SIZES.answers, size=questions)] = 1
         return cls(token_ids, [generate_regions(random) for _ in range(questions)], targets)
 
-    def padded(self) -> tuple[Tensor, Tensor, Tensor]:
+    def padded(self, questions: np.ndarray | slice = slice(None)) -> tuple[Tensor, Tensor, Tensor]:
         """The plain model's input, padded to 100 regions as MCAN pads it."""
-        counts = [len(picture.features) for picture in self.pictures]
-        features = np.zeros((len(counts), MAX_REGIONS, self.pictures[0].features.shape[1]), "f4")
-        for row, picture in zip(features, self.pictures, strict=True):
+        pictures = [self.pictures[number] for number in np.arange(len(self.pictures))[questions]]
+        features = np.zeros((len(pictures), MAX_REGIONS, pictures[0].features.shape[1]), "f4")
+        for row, picture in zip(features, pictures, strict=True):
             row[: len(picture.features)] = picture.features
-        return torch.from_numpy(self.token_ids), torch.from_numpy(features), torch.tensor(counts)
+        counts = torch.tensor([len(picture.features) for picture in pictures])
+        return torch.from_numpy(self.token_ids[questions]), torch.from_numpy(features), counts
+
+    @contextmanager
+    def stored(self) -> Iterator[tuple[Examples, Targets]]:
+        """As training meets it, with the features in a store."""
+        with tempfile.TemporaryDirectory() as scratch:
+            pool, keys = ShardPool(Path(scratch, "pool")), list(map(str, range(len(self.pictures))))
+            for key, picture in zip(keys, self.pictures, strict=True):
+                pool.add(key, encode_record(picture))
+            pool.seal(keys)
+            extractor = Extractor("files", 1, None, {})
+            pool.write_store(Path(scratch, "store"), {key: key for key in keys}, extractor)
+            store, best = FeatureStore(Path(scratch, "store")), self.targets.argmax(1, keepdim=True)
+            targets = Targets(pa.array(best.tolist()), pa.array([[1.0]] * len(keys)), SIZES.answers)
+            yield Examples(store, store.rows_of(keys), self.token_ids), targets
 
 
 def generate_regions(random: np.random.Generator) -> Regions:
@@ -59,3 +83,44 @@ def generate_regions(random: np.random.Generator) -> Regions:
     features = random.standard_normal((count, SIZES.feature_width), np.float32).clip(min=0)
     boxes = np.sort(random.uniform(0, 480, (count, 2, 2)), axis=1).reshape(count, 4)
     return Regions(features.astype(np.float16), boxes.astype(np.float32), 640, 480)
+
+
+def generate_text(
+    seed: int, count: int, pictures: range = range(1)
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The records of a question file and an annotation file, in VQA v2's layout.
+
+    Words and answers follow Zipf's law, with about as many distinct ones as VQA v2 has.
+    """
+    random = np.random.default_rng(seed)
+    words = random.zipf(1.52, (count, MAX_TOKENS)).clip(max=10**7).tolist()
+    main = random.zipf(1.3, (count, 1))
+    answers = np.where(random.random((count, 10)) < 0.7, main, random.zipf(1.25, (count, 10)))
+    questions, annotations = [], []
+    for number, (length, given) in enumerate(
+        zip(_lengths(random, count), answers.tolist(), strict=True)
+    ):
+        ids = {"question_id": number, "image_id": pictures[number * len(pictures) // count]}
+        question = " ".join(f"w{word}" for word in words[number][:length]).capitalize() + "?"
+        questions.append(ids | {"question": question})
+        people = [
+            {"answer": f"a{answer}", "answer_confidence": "yes", "answer_id": person}
+            for person, answer in enumerate(given, start=1)
+        ]
+        kinds = {"question_type": "what", "answer_type": "other"}
+        annotations.append(
+            ids | kinds | {"multiple_choice_answer": f"a{main[number, 0]}", "answers": people}
+        )
+    return questions, annotations
+
+
+def write_glove(path: Path, words: int) -> None:
+    vectors = np.random.default_rng(0).normal(0, 0.4, (1000, SIZES.word_width))
+    lines = [" ".join(f"{value:.5f}" for value in vector) for vector in vectors]
+    with path.open("w") as file:
+        file.writelines(f"w{word} {lines[word % len(lines)]}\n" for word in range(words))
+
+
+def _lengths(random: np.random.Generator, questions: int) -> np.ndarray:
+    shares = np.array(QUESTION_LENGTHS) / sum(QUESTION_LENGTHS)
+    return 1 + random.choice(MAX_TOKENS, questions, p=shares)

@@ -6,6 +6,7 @@ import pyarrow as pa
 import safetensors.numpy
 
 from stages.running import run_stage
+from vqa_pipeline.checksums import BLANK, signed
 from vqa_pipeline.console import progress
 from vqa_pipeline.files import replacing_folder
 from vqa_pipeline.inputs import check_stamp
@@ -35,8 +36,10 @@ def main() -> None:
             out / "words.parquet",
             pa.table({"word": words}, metadata={"tokeniser": settings.tokeniser}),
         )
-        weights = safetensors.numpy.save({"vectors": vector_table(words, vectors)})
-        (out / "vectors.safetensors").write_bytes(weights)
+        weights = safetensors.numpy.save(
+            {"vectors": vector_table(words, vectors)}, {"checksum": BLANK}
+        )
+        (out / "vectors.safetensors").write_bytes(signed(weights))
     print(coverage(sentences, words, vectors))
 
 

@@ -2,9 +2,8 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from stages.running import run_stage
+from stages.running import checkpoint_folder, run_stage
 from vqa_pipeline.datasets.picture_files import Pictures
 from vqa_pipeline.datasets.picture_list import read_picture
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -35,7 +34,7 @@ def main() -> None:
 
     settings = DetectorSettings.read()
     if source == "train":
-        save_detector(OUT, *train(settings))
+        train(settings)
     else:
         converted = convert_checkpoint(settings)
         check_stamp("checkpoint", settings.checkpoint_files())
@@ -52,8 +51,12 @@ def copy_saved() -> None:
         check_stamp("checkpoint", [Input(model.parameter, str(file)) for file in files])
 
 
-def train(settings: DetectorSettings) -> tuple[Any, Any]:
+def train(settings: DetectorSettings) -> None:
+    import torch
+
+    from vqa_pipeline.checkpoints import Checkpoint
     from vqa_pipeline.hardware import choose_hardware
+    from vqa_pipeline.vision.detector.network import save_detector
     from vqa_pipeline.vision.detector.training import BoxedPicture, train_detector
 
     files = Pictures([settings.box_input("images", DatasetSettings.read())])
@@ -68,7 +71,8 @@ def train(settings: DetectorSettings) -> tuple[Any, Any]:
     ]
     hardware = choose_hardware("float32")
     print(f"Training a detector on {len(pictures):,} pictures, on {hardware}")
-    return train_detector(pictures, settings, hardware.device)
+    with checkpoint_folder("detector", hardware.device.type, torch.__version__) as folder:
+        save_detector(OUT, *train_detector(pictures, settings, hardware.device, Checkpoint(folder)))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqa_pipeline.console import exit_on_error
+from stages.running import run_stage
 from vqa_pipeline.datasets.picture_files import Pictures
 from vqa_pipeline.datasets.picture_list import TABLES, keys_of, with_keys
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -30,4 +30,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("images", main)

@@ -1,33 +1,97 @@
-"""Running a stage, and failing it if its parameters or code were edited meanwhile.
+"""Running a stage so that its outputs stand for exactly its parameters, code and inputs.
 
-DVC hashes them after the command has ended, so it would file the old result under the new values.
+DVC hashes those after the command has ended, so it would file an old result under edited values.
 """
 
-from collections.abc import Callable
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from vqa_pipeline.console import InputError, exit_on_error, some_of
+from vqa_pipeline.files import locked, remove_partials
+from vqa_pipeline.hashes import hash_file, hash_of
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
+from vqa_pipeline.ranks import Rank, is_launched
+from vqa_pipeline.workspace import CHECKPOINTS, kept_work
+
+STARTED = time.time()  # a stage imports this module before the code that it runs
+NOTES, LOCK_FILE = Path(".dvc/tmp/vqa"), Path("dvc.lock")
 
 
 def run_stage(name: str, main: Callable[[], None]) -> None:
     def guarded() -> None:
-        before = _snapshot(name)
-        main()
-        after = _snapshot(name)
-        if edited := sorted(key for key in before | after if before.get(key) != after.get(key)):
-            raise InputError(
-                f"{some_of(edited)} changed while {name} ran, so DVC will not record its output. "
-                "That stays in data/ until the next `dvc repro`"
-            )
+        # DVC's own locks go when it is killed, though the stage that it started runs on.
+        with locked(NOTES / f"{name}.lock", f"another run of {name}"):
+            _drop_recorded_checkpoints()
+            for out in map(Path, _outs(_stage(name))):
+                remove_partials(out.parent, out.name)
+            before = snapshot(name)
+            main()
+            after = snapshot(name, check_times=False)
+            _refuse([key for key in before | after if before.get(key) != after.get(key)], name)
 
-    exit_on_error(guarded)
+    if Rank.current().index:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    exit_on_error(main if is_launched() else guarded)
 
 
-def _snapshot(name: str) -> dict[str, object]:
-    stage = read_yaml(Path("dvc.yaml"))["stages"][name]
+def snapshot(name: str, check_times: bool = True) -> dict[str, object]:
+    """A stage's parameters, and the hashes of its code and its inputs."""
+    stage = _stage(name)
     tracked = tuple(f"{key}." for key in stage.get("params", ()))
-    params = {
-        key: value for key, value in leaves(read_yaml(PARAMS)) if f"{key}.".startswith(tracked)
-    }
-    return params | {dep: Path(dep).read_bytes() for dep in stage["deps"] if dep.endswith(".py")}
+    params = read_yaml(PARAMS) if tracked else {}
+    values = {key: value for key, value in leaves(params) if f"{key}.".startswith(tracked)}
+    deps = [Path(dep) for dep in stage.get("deps", ())]
+    files = [file for dep in deps for file in (dep, *dep.glob("[!.]*")) if file.is_file()]
+    if check_times:  # such a file may differ from the code that was imported
+        code = {file: file.stat().st_mtime for file in files if file.suffix == ".py"}
+        _refuse([str(file) for file, at in code.items() if STARTED < at <= time.time()], name)
+    # A store's shards are one folder deeper, and its index names them by their content.
+    return values | {str(file): hash_file(file) for file in files}
+
+
+@contextmanager
+def checkpoint_folder(name: str, *machine: object) -> Iterator[Path]:
+    """A folder for this run's checkpoints alone. It is deleted once DVC has recorded the result."""
+    fingerprint = hash_of([snapshot(name), [str(part) for part in machine]])
+    folder = kept_work() / CHECKPOINTS / f"{name}-{fingerprint[:24]}"
+    if Rank.current().index:
+        yield folder
+        return
+    with locked(folder.with_suffix(".lock"), "an identical run"):
+        remove_partials(folder)
+        yield folder
+        NOTES.mkdir(parents=True, exist_ok=True)
+        (NOTES / f"{folder.name}.finished").touch()
+
+
+def _drop_recorded_checkpoints() -> None:
+    """A run that was killed between a stage's end and DVC's record of it still needs its own."""
+    for note in NOTES.glob("*.finished"):
+        if LOCK_FILE.exists() and LOCK_FILE.stat().st_mtime > note.stat().st_mtime:
+            folder = kept_work() / CHECKPOINTS / note.stem
+            with locked(folder.with_suffix(".lock"), "an identical run"):
+                shutil.rmtree(folder, ignore_errors=True)
+        note.unlink(missing_ok=True)
+
+
+def _stage(name: str) -> dict[str, Any]:
+    return read_yaml(Path("dvc.yaml"))["stages"][name]
+
+
+def _outs(stage: dict[str, Any]) -> list[str]:
+    entries = [entry for kind in ("outs", "metrics", "plots") for entry in stage.get(kind, ())]
+    return [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
+
+
+def _refuse(edited: list[str], name: str) -> None:
+    if edited:
+        raise InputError(
+            f"{some_of(sorted(edited))} changed while {name} ran, so DVC will not record its "
+            "output. That stays in data/ until the next `dvc repro`"
+        )

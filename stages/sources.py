@@ -1,6 +1,9 @@
 """Check params.yaml, and stamp the user's files by content. Always runs."""
 
-from vqa_pipeline.console import exit_on_error
+from pathlib import Path
+
+from stages.running import run_stage
+from vqa_pipeline.features.adopting import adopt_shards
 from vqa_pipeline.files import replacing_folder, write_json
 from vqa_pipeline.inputs import STAMPS, stamp
 from vqa_pipeline.params import PARAMS, read_yaml
@@ -9,6 +12,7 @@ from vqa_pipeline.plan import Plan
 
 def main() -> None:
     plan = Plan.of(read_yaml(PARAMS))
+    adopt_shards(Path("data/features_origin.json"), Path("data/features"))
     if plan.note:
         print(plan.note)
     stamps = {subject: stamp(subject, inputs) for subject, inputs in plan.inputs.items()}
@@ -23,4 +27,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    exit_on_error(main)
+    run_stage("sources", main)

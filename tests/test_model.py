@@ -12,10 +12,11 @@ from benchmarks.workload import SIZES, Workload, paper_settings
 from tests.recipes import recipe_weights
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
-from vqa_pipeline.models.kernels import dropout
+from vqa_pipeline.models.kernels import Linear, dropout
 from vqa_pipeline.models.packing import Packing
 from vqa_pipeline.models.settings import Sizes
 from vqa_pipeline.training.batches import make_batch
+from vqa_pipeline.training.shapes import Shape
 
 ABLATIONS = {
     "a": {"question_slots": 0, "region_slots": 0, "levels": "last"},
@@ -70,6 +71,8 @@ def loss_of(logits, targets):
 def test_fast_model_equals_the_plain_one_in_logits_and_gradients(ablation):
     torch.manual_seed(0)
     settings, work = paper_settings(**SMALL, **ABLATIONS[ablation]), Workload.generate(0, 7)
+    work.pictures.sort(key=lambda picture: len(picture.boxes))
+    assert len(make_batch(work.token_ids, work.pictures).regions.masks) > 1
     plain, fast = PlainModel(settings, SIZES).eval(), CrossMemoryModel(settings, SIZES).eval()
     for parameter in plain.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)  # norms start alike
@@ -92,11 +95,11 @@ def test_padding_filler_and_batch_mates_change_nothing(ablation):
     model = small_model(**ABLATIONS[ablation], box_geometry=True, lstm_width=20)
     work = Workload.generate(1, 5)
     work.token_ids[2] = 0  # a question with no words
-    batch = make_batch(work.token_ids, work.pictures, row_multiple=500)
+    batch = make_batch(work.token_ids, work.pictures, Shape(500, 16, 600, 104))
     batch.features[~batch.regions.row_is_real] = 9
     together = model(batch)
     for index, picture in enumerate(work.pictures):
-        alone = model(make_batch(work.token_ids[[index]], [picture], row_multiple=1))
+        alone = model(make_batch(work.token_ids[[index]], [picture]))
         torch.testing.assert_close(together[index], alone[0], atol=2e-5, rtol=0)
 
 
@@ -146,7 +149,7 @@ def test_boxes_reach_the_model_only_when_asked_for(box_geometry):
 def test_bfloat16_stays_close_to_float32():
     model, work = small_model(), Workload.generate(3, 4)
     with torch.autocast("cpu", torch.bfloat16):
-        reduced = model(make_batch(work.token_ids, work.pictures, torch.bfloat16))
+        reduced = model(make_batch(work.token_ids, work.pictures))
     assert reduced.dtype == torch.bfloat16
     exact = model(make_batch(work.token_ids, work.pictures))
     torch.testing.assert_close(reduced.float(), exact, atol=0.06, rtol=0)
@@ -163,17 +166,32 @@ def test_no_shape_depends_on_a_value():
     assert all(parameter.grad.shape == parameter.shape for parameter in model.parameters())
 
 
-@given(st.lists(st.integers(1, 6), min_size=1, max_size=5), st.integers(0, 40), st.integers(0, 3))
-def test_packing_round_trips_rows_and_their_gradients(lengths, filler, spare_places):
-    real = sum(lengths)
-    packing = Packing.of(np.array(lengths), real + filler, max(lengths) + spare_places)
+@given(
+    st.lists(st.tuples(st.integers(1, 6), st.integers(0, 3)), min_size=1, max_size=8),
+    st.integers(0, 40),
+)
+def test_packing_round_trips_rows_and_their_gradients(lengths_and_spare_places, filler):
+    lengths, spare = np.array(lengths_and_spare_places).T
+    real = lengths.sum()
+    packing = Packing.of(lengths, real + filler, lengths + spare)
     rows = torch.arange(1.0, real + filler + 1)[:, None].requires_grad_()
-    padded = packing.pad(rows)
-    for sequence, expected in zip(padded, rows[:real].split(lengths), strict=True):
-        assert torch.equal(sequence[: len(expected)], expected)
-    assert torch.equal(packing.pack(padded)[:real], rows[:real])
-    (packing.pack(padded)[:real] ** 2 / 2).sum().backward()
+    groups = packing.pad(rows)
+    sequences = [places[real] for group in groups for places, real in zip(*group, strict=True)]
+    for sequence, expected in zip(sequences, rows[:real].split(lengths.tolist()), strict=True):
+        assert torch.equal(sequence, expected)
+    packed = packing.pack([padded for padded, _ in groups])
+    assert torch.equal(packed[:real], rows[:real])
+    (packed[:real] ** 2 / 2).sum().backward()
     assert torch.equal(rows.grad, rows * packing.row_is_real[:, None])
+
+
+def test_large_linear_layers_equal_torchs_in_values_and_gradients():
+    torch.manual_seed(0)
+    layer, x = Linear(300, 200), torch.randn(200, 3, 300, requires_grad=True)
+    results = []
+    for y in (layer(x), functional.linear(x, layer.weight, layer.bias)):
+        results.append([y, *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()])])
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -108,7 +108,9 @@ def test_other_questions_extract_nothing(workspace):
 
 @needs_detectron2
 def test_other_selection_code_never_reuses_features(workspace):
-    workspace.replace("vqa_pipeline/vision/selection.py", "min(min_regions,", "min(5,")
+    workspace.replace(
+        "vqa_pipeline/vision/selection.py", "max(confident, min_regions)", "max(confident, 5)"
+    )
     run = workspace.repro()
     assert (run.stages, run.extracted) == ({"extract_features"} | MODEL, PICTURES)
 

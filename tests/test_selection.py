@@ -1,15 +1,22 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
-from hypothesis import given
+import torch
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vqa_pipeline.vision.selection import select_regions
+from vqa_pipeline.vision.selection import PAIRS_AT_ONCE, select_regions
 
 
 def select(boxes, scores, least, most, confidence=0.2):
     limits = {"min_regions": least, "max_regions": most}
     return select_regions(
-        boxes, scores, **limits, min_confidence=confidence, nms_overlap=0.3
+        torch.tensor(boxes),
+        torch.tensor(scores),
+        **limits,
+        min_confidence=confidence,
+        nms_overlap=0.3,
     ).tolist()
 
 
@@ -32,19 +39,22 @@ def naive(boxes, scores, least, most, threshold):
     return ranked[:least] if len(confident) < least else ranked[:most]
 
 
+@settings(max_examples=400)
 @given(
     st.integers(0, 2**32 - 1),
     st.integers(1, 25),
     st.integers(1, 12),
     st.integers(0, 6),
     st.sampled_from([0.05, 0.2, 0.9]),
+    st.sampled_from([1, 1000, 10**6]),
 )
-def test_selection_equals_nms_class_by_class(seed, count, least, spare, threshold):
+def test_selection_equals_nms_class_by_class(seed, count, least, spare, threshold, pairs):
     random = np.random.default_rng(seed)
     boxes = np.sort(random.integers(0, 30, (count, 2, 2)), axis=1).reshape(count, 4).astype(float)
     scores = random.dirichlet([0.3, 0.3, 0.3, 3], count)[:, :3].round(2) + 0.001  # with ties
     arguments = (boxes, scores, least, least + spare, threshold)
-    assert select(*arguments) == naive(*arguments)
+    with patch.dict(PAIRS_AT_ONCE, cpu=pairs):
+        assert select(*arguments) == naive(*arguments)
 
 
 @pytest.mark.parametrize("case", ["wide", "tall", "wide_full"])

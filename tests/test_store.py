@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -88,7 +89,20 @@ def test_a_damaged_shard_is_named_and_never_reused(damage):
     shard.write_bytes(damage(shard.read_bytes()))
     with pytest.raises(InputError, match=f"{shard.name} is missing or damaged"):
         FeatureStore("store")["a"]
-    assert "key0" not in writer.ShardPool(Path("store-pool"))
+    shutil.move("store-pool", writer.pool_folder("pool"))
+    with writer.open_pool("pool") as pool:
+        assert "key0" not in pool
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:50], lambda data: data[:-1] + b"x"])
+def test_a_damaged_picture_that_awaits_its_shard_is_never_reused(damage):
+    with writer.open_pool("pool") as pool:
+        for key in ("sound", "damaged"):
+            pool.add(key, encode_record(random_regions(0)))
+    path = pool.folder / "loose/damaged"
+    path.write_bytes(damage(path.read_bytes()))
+    with writer.open_pool("pool") as pool:
+        assert ("sound" in pool, "damaged" in pool) == (True, False)
 
 
 def test_a_store_from_a_later_release_is_refused():

@@ -1,3 +1,5 @@
+import tempfile
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -7,6 +9,7 @@ import torch
 
 from tests.imports import PROJECT
 from tests.test_store import EXTRACTOR, random_regions, write_store
+from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.console import InputError
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
@@ -39,7 +42,15 @@ def fit(store, **changes):
     network = CrossMemoryModel(model, sizes)
     examples = Examples(store, store.rows_of(ANSWERS), encode(["what"] * 4, WORDS, 3, "mcan"))
     targets = Targets(pa.array([[0], [1], [2], [3]]), pa.array([[1.0]] * 4), 4)
-    train(network, examples, targets, settings, choose_hardware("float32"), None)
+    train(
+        network,
+        examples,
+        targets,
+        settings,
+        choose_hardware("float32"),
+        None,
+        Checkpoint(Path(tempfile.mkdtemp(dir="."))),
+    )
     card = Card(
         model=model.model_dump(),
         sizes=sizes,
@@ -92,7 +103,7 @@ def test_a_model_refuses_other_features_and_damaged_weights(tmp_path):
     model.save(tmp_path / "model")
     weights = tmp_path / "model/weights.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"1234")
-    with pytest.raises(InputError, match=r"weights\.safetensors is damaged"):
+    with pytest.raises(InputError, match=r"weights\.safetensors is missing or damaged"):
         SavedModel.load(tmp_path / "model")
 
 

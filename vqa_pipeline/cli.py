@@ -128,12 +128,16 @@ def clean(
     damaged: Annotated[
         bool, typer.Option("--damaged", help="Delete only damaged outputs, of any stage.")
     ] = False,
+    checkpoints: Annotated[
+        bool, typer.Option("--checkpoints", help="Delete only those of unfinished trainings.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
 ) -> None:
     """Delete all extracted features, to free disk space or to extract afresh."""
-    from vqa_pipeline.commands.clean import damaged_files, describe, feature_files
+    from vqa_pipeline.commands.clean import checkpoint_files, damaged_files, describe, feature_files
 
-    files = damaged_files() if damaged else feature_files()
+    files = [*(damaged_files() if damaged else ()), *(checkpoint_files() if checkpoints else ())]
+    files = list(dict.fromkeys(files)) if damaged or checkpoints else feature_files()
     print(describe(files) if files else "There is nothing to delete.")
     if files and (yes or typer.confirm("Delete these?", abort=True)):
         for path in files:

@@ -25,12 +25,19 @@ def exit_on_error(main: Callable[[], object]) -> None:
         main()
     except (InputError, OSError) as error:
         sys.exit("error: " + " ".join(line.strip() for line in str(error).splitlines()))
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command continues from the work kept.", file=sys.stderr)
+        sys.exit(130)
 
 
-def progress(items: Iterable[T], title: str, unit: str, total: int | None = None) -> "tqdm[T]":
+def progress(
+    items: Iterable[T], title: str, unit: str, total: int | None = None, done: int = 0
+) -> "tqdm[T]":
     # A batch job's log keeps every redraw, so it gets few.
     seconds = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(items, title, total, unit=f" {unit}", mininterval=seconds, maxinterval=seconds)
+    return tqdm(
+        items, title, total, unit=f" {unit}", initial=done, mininterval=seconds, maxinterval=seconds
+    )
 
 
 def some_of(names: Sequence[object], shown: int = 5) -> str:

@@ -3,17 +3,16 @@
 import os
 import shutil
 import zipfile
-import zlib
 from pathlib import Path
 from typing import BinaryIO, cast
 from urllib.parse import unquote, urlsplit
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from vqa_pipeline.console import InputError
-from vqa_pipeline.files import read_json, write_json
+from vqa_pipeline.files import locked, read_json, write_json
 from vqa_pipeline.hashes import hash_file, hash_of
+from vqa_pipeline.limits import ARCHIVE_ERRORS, require_modest_zip
 
 PLAIN_BYTES = {"Accept-Encoding": "identity"}
 
@@ -33,7 +32,7 @@ def fetch(url: str, sha256: str | None, parameter: str) -> Path:
     path = place_of(url)
     if not _is_checked(path, sha256):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"):
+        with locked(Path(f"{path}.lock"), f"another download of {path.name}"):
             if not path.exists():
                 _check(_download(url, path, parameter), path, sha256, parameter)
             elif not _is_checked(path, sha256):
@@ -126,7 +125,8 @@ def _check(file: Path, path: Path, sha256: str | None, parameter: str) -> None:
 def _zip_fault(file: Path) -> str:
     try:
         with zipfile.ZipFile(file) as archive:
+            require_modest_zip(archive, file.stat().st_size, "it")
             member = archive.testzip()
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError) as error:
+    except (*ARCHIVE_ERRORS, OSError, RuntimeError, InputError) as error:
         return str(error)
     return f"{member} fails its CRC" if member else ""

@@ -1,5 +1,6 @@
 """Whole files or none: outputs are written under a temporary name and renamed."""
 
+import errno
 import json
 import os
 import shutil
@@ -9,10 +10,14 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from filelock import FileLock, Timeout
 
+from vqa_pipeline.checksums import REMEDY, read_checked, signed
 from vqa_pipeline.console import InputError
 
 T = TypeVar("T")
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -21,14 +26,21 @@ def replacing(target: Path) -> Iterator[Path]:
 
     Outputs are hard links into DVC's cache, so writing one in place would damage the cache.
     """
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
-    _remove(partial)
+    # Not the process id, which another machine or container on this file system may share.
+    partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.partial")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         if partial.is_dir():
             _remove(target)
         partial.replace(target)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise InputError(
+            f"{target} cannot be written ({os.strerror(error.errno)}). Finished work is kept; "
+            "free some space and run this again"
+        ) from None
     finally:
         _remove(partial)
 
@@ -40,11 +52,45 @@ def replacing_folder(target: Path) -> Iterator[Path]:
         yield partial
 
 
+def remove_partials(folder: Path, name: str = "*") -> None:
+    """What killed runs left half written. The caller must hold the lock that writers take."""
+    for partial in folder.glob(f"{name}.*.partial"):
+        _remove(partial)
+
+
+@contextmanager
+def locked(path: Path, holder: str) -> Iterator[None]:
+    """Runs side by side take turns. The lock goes with its process, however that ends."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for {holder} to finish", flush=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def write_json(path: Path, content: object, indent: int = 2) -> None:
     with replacing(path) as partial:
         partial.write_bytes(
             msgspec.json.format(msgspec.json.encode(content), indent=indent) + b"\n"
         )
+
+
+def write_described(path: Path, content: object) -> None:
+    """The JSON of a struct whose last field is a blank checksum."""
+    path.write_bytes(signed(msgspec.json.format(msgspec.json.encode(content)) + b"\n"))
+
+
+def read_described(path: Path, kind: type[T]) -> T:
+    data = read_checked(path)
+    try:
+        return decode_json(data, kind, str(path))
+    except InputError as error:
+        raise InputError(f"{error}; {REMEDY}") from None
 
 
 def link(source: Path, target: Path) -> None:
@@ -89,7 +135,10 @@ def read_versioned_json(path: Path, kind: type[T], name: str, newest: int) -> T:
     """Read the description of a saved folder, refusing one that a later release wrote."""
     if not path.is_file():
         raise InputError(f"{path.parent} is not a {name}: it has no {path.name}")
-    found = read_json(path, _Format)
+    try:
+        found = read_json(path, _Format)
+    except InputError as error:
+        raise InputError(f"{error}; {REMEDY}") from None
     if found.format != name:
         raise InputError(f"{path.parent} is a {found.format}, not a {name}")
     if found.version > newest:
@@ -97,7 +146,7 @@ def read_versioned_json(path: Path, kind: type[T], name: str, newest: int) -> T:
             f"{path.parent} is a {name} of version {found.version}, and this release reads "
             f"up to version {newest}; upgrade vqa-pipeline"
         )
-    return read_json(path, kind)
+    return read_described(path, kind)
 
 
 def _remove(path: Path) -> None:

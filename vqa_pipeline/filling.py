@@ -1,5 +1,6 @@
 """Making a feature store for a list of pictures, from an extractor or from files of features."""
 
+import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from vqa_pipeline import plain_pickles
 from vqa_pipeline.console import InputError, some_of
+from vqa_pipeline.datasets import picture_files
 from vqa_pipeline.datasets.picture_files import number_in, without_extension
 from vqa_pipeline.datasets.picture_list import Picture
 from vqa_pipeline.features import foreign, importing, record
@@ -66,34 +69,49 @@ def extract_store(
     extractor: "PictureExtractor",
     precision: str,
     policy: FaultPolicy,
-) -> None:
+    helpers: Callable[[], None] | None = None,
+) -> str:
+    """`helpers` runs other processes that fill the pool first. Returns the pool's name."""
     from vqa_pipeline.vision.extraction import extract_missing, pool_name, settle_precision
 
-    with open_pool(pool_name(extractor.identity, precision)) as pool:
+    with open_pool(name := pool_name(extractor.identity, precision)) as pool:
         if precision == "auto":
             settle_precision(pool, pictures, extractor)
+        if helpers and not all(picture.key in pool for picture in pictures):
+            helpers()
         faults = extract_missing(pool, pictures, extractor, policy.skip)
         keys, skipped = policy.apply({p.image_id: p.key for p in pictures}, faults)
         names = (extractor.object_names, extractor.attribute_names)
         pool.write_store(folder, keys, extractor.identity, *names, skipped)
+    return name
 
 
 def import_store(
-    folder: Path, listed: pa.Table, settings: FileSettings, numbered: bool, policy: FaultPolicy
-) -> None:
+    folder: Path,
+    listed: pa.Table,
+    settings: FileSettings,
+    numbered: bool,
+    policy: FaultPolicy,
+) -> str:
+    """Returns the pool's name."""
     files = foreign.list_feature_files(settings)
-    content = hash_of([settings.format, stamp("features", files)])
+    content = hash_of([settings.format, stamped := stamp("features", files)])
     # Such files do not say what made them. Unless the user does, they match only themselves.
     known_by = {"extractor": settings.extractor} if settings.extractor else {"content": content}
-    code = [hash_file(str(module.__file__)) for module in (foreign, importing, record)]
+    deciding = (foreign, importing, record, picture_files, plain_pickles, sys.modules[__name__])
+    code = [hash_file(str(module.__file__)) for module in deciding]
     keys = dict(zip(listed["image_id"].to_pylist(), listed["key"].to_pylist(), strict=True))
-    with open_pool(hash_of([content, numbered, code])[:32]) as pool:
+    with open_pool(name := hash_of([content, numbered, code])[:32]) as pool:
         entries = foreign.read_entries(settings.format, files)
         faults = importing.import_missing(
             pool, entries, set(keys.values()), _matcher(listed, numbered)
         )
+        if stamp("features", files) != stamped:
+            shutil.rmtree(pool.folder)  # it is named after content that it may not hold
+            raise InputError(f"{foreign.PARAMETER} changed while it was read; run `dvc repro`")
         kept, skipped = policy.apply(keys, faults)
         pool.write_store(folder, kept, Extractor("files", 1, None, known_by), skipped=skipped)
+    return name
 
 
 def _matcher(listed: pa.Table, numbered: bool) -> Callable[[str], list[str]]:

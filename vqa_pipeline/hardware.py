@@ -2,12 +2,17 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from vqa_pipeline.console import InputError
+from vqa_pipeline.ranks import Rank
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -19,21 +24,54 @@ class Hardware:
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def uses_graphs(self) -> bool:
+        """Whether steps are captured, and features kept on the device."""
+        return self.on_gpu and os.environ.get("VQA_EAGER", "") in ("", "0")
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
 
     def __str__(self) -> str:
-        if self.device.type == "cuda":
+        if self.on_gpu:
             return f"{torch.cuda.get_device_name(self.device)} in {self.precision}"
         return f"{torch.get_num_threads()} CPU threads in {self.precision}"
 
 
 def choose_hardware(precision: str = "auto") -> Hardware:
     """The device comes from VQA_DEVICE, not params.yaml: moving a run must not re-run stages."""
-    device = _choose_device()
+    device, rank = _choose_device(), Rank.current()
+    if device.type == "cuda":
+        index = (device.index or 0) + rank.on_node
+        if index >= torch.cuda.device_count():
+            raise InputError(f"VQA_LAUNCHER starts a process for GPU {index}, which is not there")
+        torch.cuda.set_device(device := torch.device("cuda", index))
     if precision == "auto":
         precision = "bfloat16" if _has_bfloat16(device) else "float32"
     return Hardware(device, getattr(torch, precision))
+
+
+class Chunks:
+    """Works in chunks, and halves their size for good whenever the device's memory runs out."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def run(self, work: Callable[[int], T]) -> T:
+        """`work` is given the size, and may be started again with a smaller one."""
+        while True:
+            size = self.size
+            try:
+                return work(size)
+            except torch.OutOfMemoryError:
+                if size == 1:
+                    raise InputError("the GPU has too little free memory for this") from None
+            self.size = size // 2
+            print(f"The GPU ran out of memory, so it now takes {self.size} at a time")
 
 
 def _choose_device() -> torch.device:

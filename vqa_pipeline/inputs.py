@@ -8,10 +8,10 @@ that touching or moving a file re-runs nothing and editing one always does.
 """
 
 import gzip
+import io
 import os
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -24,12 +24,12 @@ from vqa_pipeline.console import InputError, some_of
 from vqa_pipeline.downloads import fetch
 from vqa_pipeline.files import decode_json, read_json
 from vqa_pipeline.hashes import hash_files
+from vqa_pipeline.limits import ARCHIVE_ERRORS, MAX_LINE_BYTES, BoundedExpansion, require_modest_zip
 from vqa_pipeline.workspace import workspace_root
 
 T = TypeVar("T")
 
 STAMPS = Path("data/sources")
-ARCHIVE_ERRORS = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,13 @@ class Input:
         with self.open() as file:
             return file.read()
 
+    def lines(self) -> Iterator[bytes]:
+        with self.open() as file:
+            while line := file.readline(MAX_LINE_BYTES):
+                if len(line) == MAX_LINE_BYTES:
+                    raise InputError(f"{self} has a line of over {MAX_LINE_BYTES:,} bytes")
+                yield line
+
     def read_json(self, kind: type[T] | UnionType) -> T:
         return decode_json(self.read_bytes(), cast(type[T], kind), str(self))
 
@@ -109,9 +116,11 @@ class Input:
                 if name.lower().endswith(".zip"):
                     archive = stack.enter_context(zipfile.ZipFile(file))
                     name = self._choose_member(archive)
-                    file = stack.enter_context(archive.open(name))
+                    file = io.BufferedReader(stack.enter_context(archive.open(name)), 1 << 18)
                 if name.lower().endswith(".gz"):
-                    file = stack.enter_context(gzip.open(file))
+                    unpacked = stack.enter_context(gzip.open(file))
+                    bounded = BoundedExpansion(unpacked, path.stat().st_size, self)
+                    file = io.BufferedReader(bounded, 1 << 18)
                 yield PurePosixPath(name).name.lower().removesuffix(".gz"), file
         except ARCHIVE_ERRORS as error:
             raise InputError(f"{self} is damaged: {error}") from None
@@ -145,6 +154,7 @@ class Input:
 
 def list_zip(archive: zipfile.ZipFile, source: Input) -> dict[str, zipfile.ZipInfo]:
     """A zip's files by name, without hidden ones."""
+    require_modest_zip(archive, source.path().stat().st_size, source)
     members = {
         info.filename: info
         for info in archive.infolist()

@@ -12,16 +12,24 @@ from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.sections import check_params
 from vqa_pipeline.text.settings import VocabSettings
-from vqa_pipeline.training.card import CARD_FILE, DETECTOR_FOLDER, read_card
+from vqa_pipeline.training.card import DETECTOR_FOLDER, card_of, read_card
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 from vqa_pipeline.workspace import workspace_root
 
 STAGE_FOLDERS = ("data", "metrics", ".vqa")
-# Outputs with names that people give their own folders, and what the stages put in them.
-LIKELY_TO_BE_TAKEN = {
-    "data/images": (".parquet", ".partial"),
-    "data/features": (".parquet", ".json", ".partial"),
+# What the stages put in each folder that they replace. Anything else there is the user's.
+WRITTEN_BY_STAGES = {
+    "data/sources": ("*.json",),
+    "data/tables": ("questions.parquet", "answers.parquet", "pictures.parquet", "boxes.parquet"),
+    "data/scenes": ("train*", "val*", "test*", "boxed*", "unused"),
+    "data/vocab": ("words.parquet", "vectors.safetensors"),
+    "data/answers": ("vocabulary.parquet", "targets.parquet"),
+    "data/images": ("pictures.parquet", "boxed.parquet"),
+    "data/detector": ("detector.json", "weights.safetensors"),
+    "data/features": ("store.json", "index.parquet", "shards"),
+    "data/model": ("model.json", "weights.safetensors", "trained_on.parquet", "detector"),
+    "data/results": ("val.json", "val.parquet", "test.json", "test.parquet"),
 }
 
 
@@ -42,7 +50,7 @@ class Plan:
         inputs = {
             "questions": dataset.question_files(),
             "vectors": VocabSettings.read(params).vector_files(),
-            "start": [Input(start.parameter, CARD_FILE, str(start.path()))] if start else [],
+            "start": [card_of(start)] if start else [],
             "boxes": [],
             "checkpoint": [],
             "features": [],
@@ -93,9 +101,9 @@ def protect_from_stages(inputs: Sequence[Input]) -> None:
             raise InputError(
                 f"{source} is in a folder that the stages overwrite; move it to inputs/"
             )
-    for name, suffixes in LIKELY_TO_BE_TAKEN.items():
+    for name, written in WRITTEN_BY_STAGES.items():
         for file in (root / name).glob("[!.]*"):
-            if file.name != "shards" and file.suffix not in suffixes:
+            if not any(map(file.match, written)):
                 raise InputError(f"a stage would delete {name}/{file.name}; move it to inputs/")
 
 

@@ -8,24 +8,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from vqa_pipeline.checksums import BLANK, damaged, read_checked, signed
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import replacing
 
 
 def write_table(path: Path, table: pa.Table) -> None:
+    buffer = pa.BufferOutputStream()
+    with pq.ParquetWriter(buffer, table.schema, compression="zstd") as writer:
+        writer.write_table(table.combine_chunks())
+        writer.add_key_value_metadata({"checksum": BLANK})
     with replacing(path) as partial:
-        pq.write_table(
-            table.combine_chunks(), partial, compression="zstd", write_page_checksum=True
-        )
+        partial.write_bytes(signed(buffer.getvalue().to_pybytes()))
 
 
 def read_table(path: Path) -> pa.Table:
     try:
-        return pq.ParquetFile(path, page_checksum_verification=True).read().combine_chunks()
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}); run `vqa clean --damaged`, then `dvc repro`"
-        ) from None
+        file = pq.ParquetFile(pa.py_buffer(read_checked(path)), page_checksum_verification=True)
+        return file.read().replace_schema_metadata(_own_metadata(file)).combine_chunks()
+    except (OSError, ValueError, pa.ArrowException):
+        raise damaged(path) from None
+
+
+def _own_metadata(file: pq.ParquetFile) -> dict[bytes, bytes] | None:
+    metadata = file.schema_arrow.metadata or {}
+    return {key: value for key, value in metadata.items() if key != b"checksum"} or None
 
 
 def read_side_by_side(*paths: Path) -> pa.Table:

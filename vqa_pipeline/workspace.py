@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+CHECKPOINTS = "checkpoints"  # within the kept work
+
 
 def workspace_root() -> Path:
     """The real workspace, also from the copy that `dvc exp run --temp` or `--queue` runs in.

@@ -10,19 +10,24 @@ from pathlib import Path
 
 from vqa_pipeline.console import InputError, progress
 from vqa_pipeline.features.layout import shard_name
-from vqa_pipeline.workspace import kept_work
+from vqa_pipeline.workspace import CHECKPOINTS, kept_work
 
 DATA, CACHE = Path("data"), Path(".dvc/cache/files/md5")
 
 
 def feature_files() -> list[Path]:
     _require_workspace()
-    files = list(_files_in(kept_work(), DATA / "features"))
+    files = list(_files_in(kept_work() / "features", DATA / "features"))
     # Cached shards are known by their content, since the cache may hold copies and not links.
     shards = {(path.stat().st_size, path.name) for path in files if path.suffix == ".lmdb"}
     sizes = {size for size, _ in shards}
     alike = (path for path in _files_in(CACHE) if path.stat().st_size in sizes)
     return files + [path for path in alike if (path.stat().st_size, shard_name(path)) in shards]
+
+
+def checkpoint_files() -> list[Path]:
+    _require_workspace()
+    return list(_files_in(*(kept_work() / CHECKPOINTS).glob("*/")))
 
 
 def damaged_files() -> list[Path]:

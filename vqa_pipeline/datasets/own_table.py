@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from vqa_pipeline.console import InputError, some_of
-from vqa_pipeline.datasets.schema import infer_answer_type, records
+from vqa_pipeline.datasets.schema import commonest, infer_answer_type, records
 from vqa_pipeline.datasets.settings import Columns
 from vqa_pipeline.datasets.table_files import FormattedCell, read_sheet
 from vqa_pipeline.inputs import Input
@@ -112,7 +112,7 @@ def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -
             raise InputError(f"there is no {role}")
     if (split := texts.get("split", split).lower()) not in SPLITS:
         raise InputError(f"the split is {split!r}, but it must be train, val or test")
-    usual_answer = max(answers, key=answers.count, default="")
+    usual_answer = commonest(answers) or ""
     record = {
         "split": SPLITS[split],
         "image_id": unicodedata.normalize("NFC", texts["image"].replace("\\", "/")),
@@ -134,8 +134,10 @@ def _answers(cell: Any, separator: str | None) -> list[str]:
             if re.search(r"['\"]\s+['\"]", cell):  # Python would join NumPy's ['a' 'b'] into one
                 raise SyntaxError
             cell = ast.literal_eval(cell.strip())
-        except (SyntaxError, ValueError, TypeError, RecursionError):
-            raise InputError(f"the answers {cell!r} must be a list such as ['a', 'b']") from None
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            raise InputError(
+                f"the answers {cell!r:.60} must be a list such as ['a', 'b']"
+            ) from None
     if isinstance(cell, list):
         return [
             _text(item.get("answer", item) if isinstance(item, dict) else item) for item in cell

@@ -11,7 +11,8 @@ from functools import cached_property
 
 from vqa_pipeline.console import InputError, PictureError, some_of
 from vqa_pipeline.hashes import hash_files, remembered_for_file
-from vqa_pipeline.inputs import ARCHIVE_ERRORS, Input, is_hidden, list_zip
+from vqa_pipeline.inputs import Input, is_hidden, list_zip
+from vqa_pipeline.limits import ARCHIVE_ERRORS
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"),

@@ -12,6 +12,8 @@ from vqa_pipeline.datasets.picture_files import without_extension
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.hashes import hash_of
+from vqa_pipeline.inputs import Input
+from vqa_pipeline.limits import MAX_TEXT_LENGTH, require_few_questions
 from vqa_pipeline.tables import splits_of
 
 
@@ -48,6 +50,7 @@ def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
         table = visual_genome.read_split(split, source)
     else:
         table = vqa_json.read_split(split, source, settings.input(split, "annotations"))
+    _require_within_limits(table, source)
     table = table.append_column("name", table["image_id"])
     if settings.format != "table":
         return table.append_column("listed_in", pa.repeat(split, len(table)))
@@ -58,6 +61,18 @@ def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
     prefixed = pc.binary_join_element_wise(table["split"], table["name"], ":")
     table = _with(table, "image_id", pc.if_else(is_apart, prefixed, table["name"]))
     return table.append_column("listed_in", pc.if_else(is_apart, table["split"], "train"))
+
+
+def _require_within_limits(table: pa.Table, source: Input) -> None:
+    require_few_questions(len(table), source)
+    answers = table["answers"].combine_chunks()
+    for kind, texts in (("a question", table["question"]), ("an answer", answers.flatten())):
+        first = pc.index(pc.greater(pc.utf8_length(texts), MAX_TEXT_LENGTH), True).as_py()
+        if first >= 0:
+            raise InputError(
+                f"{source} has {kind} of over {MAX_TEXT_LENGTH:,} characters, which is the "
+                f"limit. It begins {texts[first].as_py()[:40]!r}"
+            )
 
 
 def _hold_out(table: pa.Table, share: float) -> pa.Table:

@@ -32,7 +32,7 @@ def records(split: str | Sequence[str], **columns: Sequence[Any]) -> pa.Table:
     columns["split"] = [split] * count if isinstance(split, str) else split
     columns.setdefault("answers", [[]] * count)
     if "main_answer" not in columns:
-        columns["main_answer"] = [_commonest(answers) for answers in columns["answers"]]
+        columns["main_answer"] = [commonest(answers) for answers in columns["answers"]]
     return pa.table({name: columns.get(name, pa.nulls(count)) for name in RECORDS.names}, RECORDS)
 
 
@@ -43,7 +43,7 @@ def infer_answer_type(answer: str) -> str:
     return "number" if answer.isdigit() else "other"
 
 
-def _commonest(answers: Sequence[str]) -> str | None:
+def commonest(answers: Sequence[str]) -> str | None:
     if len(answers) < 3:
         return answers[0] if answers else None
     return Counter(answers).most_common(1)[0][0]

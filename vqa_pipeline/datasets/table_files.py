@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import decode_text
 from vqa_pipeline.inputs import Input
+from vqa_pipeline.limits import require_few_questions, require_modest_expansion, require_modest_zip
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_ROWS = 20
@@ -40,33 +41,43 @@ class FormattedCell:
 def read_sheet(source: Input, is_header: IsHeader) -> Sheet:
     """`is_header` recognises the row of column names, which a title may stand above."""
     suffix, data = source.name().rpartition(".")[2], source.read_bytes()
+    if suffix in ("csv", "tsv", "txt", "jsonl", "ndjson"):
+        require_few_questions(max(data.count(b"\n"), data.count(b"\r")) - 1, source)
+    if suffix in ("csv", "tsv", "txt"):
+        return _read_separated(decode_text(data, source), source, is_header)
+    if suffix in ("json", "jsonl", "ndjson"):
+        return _read_json(decode_text(data, source), source, one_a_line=suffix != "json")
     try:
-        if suffix in ("csv", "tsv", "txt"):
-            return _read_separated(decode_text(data, source), source, is_header)
         if suffix in ("xlsx", "xlsm"):
-            return _read_workbook(data, source, is_header)
-        if suffix in ("json", "jsonl", "ndjson"):
-            return _read_json(decode_text(data, source), source, one_a_line=suffix != "json")
+            sheet = _read_workbook(data, source, is_header)
+            return Sheet(sheet.header, list(sheet.rows))
         if suffix == "parquet":
-            table = pq.ParquetFile(pa.BufferReader(data)).read()
-            rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-            return Sheet(table.column_names, ((f"row {n}", row) for n, row in enumerate(rows, 1)))
-    except (
-        pa.ArrowException,
-        OSError,
-        zipfile.BadZipFile,
-        KeyError,
-        ValueError,
-        SyntaxError,
-    ) as error:
+            return _read_parquet(data, source)
+    except InputError:
+        raise
+    except Exception as error:  # damage can surface as nearly any error of these libraries
         raise InputError(f"{source} cannot be read as {suffix}: {error}") from None
     raise InputError(f"{source} must be a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file")
 
 
+def _read_parquet(data: bytes, source: Input) -> Sheet:
+    file = pq.ParquetFile(pa.BufferReader(data))
+    require_few_questions(file.metadata.num_rows, source)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    require_modest_expansion(len(data), sum(group.total_byte_size for group in groups), source)
+    table = file.read()
+    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    return Sheet(table.column_names, ((f"row {n}", row) for n, row in enumerate(rows, 1)))
+
+
 def _read_separated(text: str, source: Input, is_header: IsHeader) -> Sheet:
-    def rows(separator: str, **options: Any) -> Iterator[tuple[str, list[str]]]:
+    def rows(
+        separator: str, strict: bool = False, quoting: Literal[0, 3] = csv.QUOTE_MINIMAL
+    ) -> Iterator[tuple[str, list[str]]]:
         lines = io.StringIO(text, newline="")
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)
+        reader = csv.reader(
+            lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting
+        )
         line = 1
         try:
             for row in reader:
@@ -77,8 +88,9 @@ def _read_separated(text: str, source: Input, is_header: IsHeader) -> Sheet:
                 yield f"line {line}", row
                 line = reader.line_num + 1
         except csv.Error as error:
-            if options:
-                raise InputError(f"{source}, line {line}, is wrongly quoted: {error}") from None
+            if strict:  # otherwise this is only a look at how a separator splits the header
+                fault = "has too long a field" if "limit" in str(error) else "is wrongly quoted"
+                raise InputError(f"{source}, line {line}, {fault}: {error}") from None
 
     def all_rows(separator: str) -> Rows:
         try:
@@ -86,7 +98,7 @@ def _read_separated(text: str, source: Input, is_header: IsHeader) -> Sheet:
         except InputError:
             if separator != "\t":
                 raise
-            return list(rows(separator, quoting=csv.QUOTE_NONE))  # plain TSV has no quoting
+            return list(rows(separator, True, csv.QUOTE_NONE))  # plain TSV has no quoting
 
     # The separator is the one that splits the header into the columns that are needed.
     for separator in SEPARATORS:
@@ -125,6 +137,7 @@ def _read_workbook(data: bytes, source: Input, is_header: IsHeader) -> Sheet:
         for number, cells in enumerate(sheet.iter_rows(), start=1):
             yield f"row {number}", [value_of(cell) for cell in cells]
 
+    require_modest_zip(zipfile.ZipFile(io.BytesIO(data)), len(data), source)
     sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
     found = {s.title: below for s in sheets if (below := _below_header(rows(s), is_header))}
     if len(found) > 1:

@@ -23,7 +23,8 @@ class Scorer:
     """Scores answers to the questions of an answer table."""
 
     def __init__(self, table: pa.Table, rule: int = CURRENT_RULE, literal: bool = False) -> None:
-        self.table, self.is_current = table, rule == CURRENT_RULE or literal
+        self.types = table.drop_columns("answers")
+        self.is_current = rule == CURRENT_RULE or literal
         self.name = "VQA accuracy, " + ("answers as written" if literal else f"{rule} rule")
         self._clean = lambda answer: normaliser(literal)(trim(answer))
         self._ids: dict[str, int] = {}
@@ -67,7 +68,7 @@ class Scorer:
 
     def by(self, column: str, accuracies: np.ndarray) -> dict[str, float]:
         """The score for each `answer_type` or `question_type`."""
-        types = self.table[column]
+        types = self.types[column]
         return {
             name: percent(accuracies[pc.equal(types, name).fill_null(False).to_numpy()])
             for name in sorted(pc.unique(types.drop_null()).to_pylist())

@@ -1,6 +1,6 @@
 """A model's answers to the questions of a table."""
 
-from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from vqa_pipeline.console import InputError, progress
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.hardware import Hardware
+from vqa_pipeline.hardware import Chunks, Hardware
+from vqa_pipeline.ranks import Rank
 from vqa_pipeline.text.normalise import normalise
 from vqa_pipeline.training.batches import Examples, has_features, load_batches
 from vqa_pipeline.training.card import Card
+from vqa_pipeline.training.together import from_every_rank
 
 BATCH_SIZE = {"cpu": 128, "cuda": 1024}
 
@@ -31,47 +33,53 @@ class Answerer:
         self.seen = np.flatnonzero(has_features(table, store))
         self.examples = Examples.of(table.take(self.seen), store)
         self.choices = table["choices"].take(self.seen).to_pylist()
+        self.chunks = Chunks(BATCH_SIZE[hardware.device.type])
         if card.model["box_geometry"]:
             require_boxes(self.examples)
 
-    @torch.no_grad()
-    def __call__(
-        self, network: nn.Module, title: str, examples: Examples | None = None
-    ) -> list[str]:
-        examples = self.examples if examples is None else examples
+    def __call__(self, network: nn.Module, title: str, shuffle: int | None = None) -> list[str]:
+        """With a seed to `shuffle` by, each question gets another one's picture."""
+        examples = self.examples = self.examples.resident_if_possible(self.hardware)
+        examples = examples if shuffle is None else examples.with_wrong_pictures(shuffle)
+        rank = Rank.current()
+        own = examples.by_regions(np.arange(len(examples)))[rank.index :: rank.count]
         network.to(self.hardware.device).eval()
-        # Pictures with like numbers of regions share a batch, so attention has little padding.
-        by_regions = np.argsort(examples.store.region_counts[examples.pictures], kind="stable")
-        size = BATCH_SIZE[self.hardware.device.type]
-        order = [by_regions[start : start + size] for start in range(0, len(examples), size)]
-        batches = progress(
-            load_batches(examples, order, self.hardware), title, "batches", len(order)
-        )
-        choose = self._best_choices() if any(self.choices) else self._best_answers
+        chosen = self.chunks.run(partial(self._answer, network, examples, own, title))
         answers = np.full(self.questions, self.card.commonest_answer, object)
-        with self.hardware.autocast():
-            for (batch, _), questions in zip(batches, order, strict=True):
-                answers[self.seen[questions]] = choose(network(batch), questions)
+        for questions, theirs in from_every_rank((own, chosen)):
+            answers[self.seen[questions]] = theirs
         return answers.tolist()
 
-    def _best_answers(self, logits: Tensor, questions: np.ndarray) -> list[str]:
-        return [self.card.answers[index] for index in logits.argmax(-1).tolist()]
+    @torch.no_grad()
+    def _answer(
+        self, network: nn.Module, examples: Examples, questions: np.ndarray, title: str, size: int
+    ) -> list[str]:
+        order = [questions[start : start + size] for start in range(0, len(questions), size)]
+        batches = load_batches(examples, order, self.hardware)
+        with self.hardware.autocast():
+            logits = (
+                network(batch) for batch, _ in progress(batches, title, "batches", len(order))
+            )
+            if any(self.choices):
+                chosen = map(self._best_choices, logits, order)
+                return [answer for some in chosen for answer in some]
+            best = [scores.argmax(-1) for scores in logits]  # read at the end: a GPU need not wait
+        return [self.card.answers[index] for some in best for index in some.tolist()]
 
-    def _best_choices(self) -> Callable[[Tensor, np.ndarray], list[str]]:
+    def _best_choices(self, logits: Tensor, questions: np.ndarray) -> list[str]:
+        # A last column stands for the candidates that the model has no answer for.
+        scores = np.pad(logits.float().cpu().numpy(), ((0, 0), (0, 1)), constant_values=-np.inf)
+        candidates = (self.choices[question] or self.card.answers for question in questions)
+        return [
+            choices[row[[self._choice_ids[choice] for choice in choices]].argmax()]
+            for row, choices in zip(scores, candidates, strict=True)
+        ]
+
+    @cached_property
+    def _choice_ids(self) -> dict[str, int]:
         known = {answer: index for index, answer in enumerate(self.card.answers)}
         texts = {choice for choices in self.choices for choice in choices or self.card.answers}
-        ids = {text: known.get(normalise(text), -1) for text in texts}
-
-        def choose(logits: Tensor, questions: np.ndarray) -> list[str]:
-            # A last column stands for the candidates that the model has no answer for.
-            scores = np.pad(logits.float().cpu().numpy(), ((0, 0), (0, 1)), constant_values=-np.inf)
-            candidates = (self.choices[question] or self.card.answers for question in questions)
-            return [
-                choices[row[[ids[choice] for choice in choices]].argmax()]
-                for row, choices in zip(scores, candidates, strict=True)
-            ]
-
-        return choose
+        return {text: known.get(normalise(text), -1) for text in texts}
 
 
 def require_boxes(examples: Examples) -> None:

@@ -54,8 +54,7 @@ def evaluate(
         evaluation.by_question_type = scorer.by("question_type", accuracies)
         evaluation.summary = summary = scorer.summarise(accuracies, settings.split)
         if len(set(examples.pictures)) > 1:
-            wrong = examples.with_wrong_pictures(settings.seed)
-            blind = answerer(model.network, "With wrong pictures", wrong)
+            blind = answerer(model.network, "With wrong pictures", settings.seed)
             summary["shuffled_images"] = scorer.overall(blind)
         summary["prior"] = scorer.overall([card.commonest_answer] * len(rows))
         summary["features"] = card.extractor.kind

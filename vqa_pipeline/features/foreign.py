@@ -1,8 +1,6 @@
 """Reading the feature files of other projects, one picture at a time."""
 
 import base64
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,9 +11,10 @@ import lmdb
 import numpy as np
 
 from vqa_pipeline.console import InputError, PictureError
-from vqa_pipeline.features.record import Labels, Regions
+from vqa_pipeline.features.record import MAX_REGIONS, Labels, Regions
 from vqa_pipeline.features.settings import FileSettings
 from vqa_pipeline.inputs import Input, is_hidden
+from vqa_pipeline.limits import require_modest_zip
 from vqa_pipeline.params import as_list
 from vqa_pipeline.plain_pickles import load_plain
 
@@ -24,16 +23,6 @@ BOTTOM_UP_COLUMNS = ("id", "width", "height", "count", "boxes", "features")
 LXMERT_COLUMNS = (
     *("id", "height", "width", "object_ids", "object_scores", "attribute_ids", "attribute_scores"),
     *("count", "boxes", "features"),
-)
-DAMAGE = (
-    ValueError,
-    TypeError,
-    KeyError,
-    IndexError,
-    OSError,
-    EOFError,
-    zipfile.BadZipFile,
-    zlib.error,
 )
 
 
@@ -50,7 +39,7 @@ class Entry:
             return self.decode()
         except KeyError as error:
             raise PictureError(f"{error} is missing") from None
-        except (*DAMAGE, InputError) as error:
+        except Exception as error:  # numpy, zipfile and h5py each fail in many ways
             raise PictureError(str(error)) from None
 
 
@@ -94,11 +83,10 @@ def read_entries(kind: str, files: list[Input]) -> Iterator[Entry]:
 
 
 def _read_tsv(source: Input) -> Iterator[Entry]:
-    with source.open() as file:
-        for number, line in enumerate(file, start=1):
-            name = line[:4096].partition(b"\t")[0].decode("utf-8-sig", "replace").strip()
-            if name:
-                yield Entry(name, f"{source.whole}, line {number}", partial(_decode_row, line))
+    for number, line in enumerate(source.lines(), start=1):
+        name = line[:4096].partition(b"\t")[0].decode("utf-8-sig", "replace").strip()
+        if name:
+            yield Entry(name, f"{source.whole}, line {number}", partial(_decode_row, line))
 
 
 def _decode_row(line: bytes) -> Regions:
@@ -127,7 +115,8 @@ def _decode_row(line: bytes) -> Regions:
 
 
 def _decode_npz(source: Input) -> Regions:
-    with np.load(source.file(), allow_pickle=False) as arrays:
+    with np.load(path := source.file(), allow_pickle=False) as arrays:
+        require_modest_zip(arrays.zip, path.stat().st_size, "it")
         features, boxes = arrays["x"], arrays["bbox"]
         # MCAN stores [F, N] and MILVLG's extractor [N, F], under the same name.
         if features.shape == (len(boxes),) * 2 and len(boxes) > 1:
@@ -144,13 +133,19 @@ def _read_hdf5(source: Input, id_file: Input) -> Iterator[Entry]:
     def decode(row: int) -> Regions:
         # BAN stacks all regions and lists each picture's range; BUTD has a row for each picture.
         place = slice(*arrays["pos_boxes"][row]) if "pos_boxes" in arrays else row
+        shape = arrays["image_features"].shape
+        count = len(range(shape[0])[place]) if isinstance(place, slice) else shape[1]
+        if count > MAX_REGIONS:  # before they are read
+            raise ValueError(f"it has more than {MAX_REGIONS:,} regions")
         boxes, fractions = arrays["image_bb"][place], arrays["spatial_features"][place]
         # The picture's size is not stored, but each box is there in pixels and in fractions of it.
         width, height = (round(boxes[:, n].max() / fractions[:, n].max()) for n in (2, 3))
         return Regions(arrays["image_features"][place], boxes, width, height)
 
     rows = load_plain(id_file.read_bytes(), id_file)
-    if not isinstance(rows, dict):
+    if not isinstance(rows, dict) or not all(
+        isinstance(r, int | np.integer) for r in rows.values()
+    ):
         raise InputError(f"{id_file} must map picture ids to rows")
     try:
         arrays = h5py.File(source.file(), "r")

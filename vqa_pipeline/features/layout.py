@@ -10,6 +10,8 @@ import msgspec
 import pyarrow as pa
 import xxhash
 
+from vqa_pipeline.checksums import BLANK
+
 FORMAT, VERSION = "feature store", 1
 MANIFEST_FILE, INDEX_FILE, SHARD_FOLDER = "store.json", "index.parquet", "shards"
 
@@ -38,6 +40,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     object_names: list[str]
     attribute_names: list[str]
     skipped: dict[str, str]  # the ids of pictures left out as unreadable, and why
+    checksum: str = BLANK
 
 
 def shard_name(path: Path) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vqa_pipeline.checksums import damaged
 from vqa_pipeline.console import InputError, some_of
 from vqa_pipeline.features import layout
 from vqa_pipeline.features.record import Regions, decode_record
@@ -49,7 +50,7 @@ class FeatureStore(Mapping[str, Regions]):
         with layout.open_shard(self._verify(self._shards[row])).begin() as transaction:
             record = transaction.get(self.content_keys[row].encode())
         if record is None:
-            raise self._damaged(self.folder / layout.INDEX_FILE)
+            raise damaged(self.folder / layout.INDEX_FILE)
         return decode_record(record)
 
     def verify(self) -> None:
@@ -61,11 +62,6 @@ class FeatureStore(Mapping[str, Regions]):
         if shard not in self._verified:
             path = self.folder / layout.SHARD_FOLDER / shard
             if not path.is_file() or layout.shard_name(path) != shard:
-                raise self._damaged(path)
+                raise damaged(path)
             self._verified[shard] = path
         return self._verified[shard]
-
-    def _damaged(self, path: Path) -> InputError:
-        return InputError(
-            f"{path} is missing or damaged; run `vqa clean --damaged`, then `dvc repro`"
-        )

@@ -4,47 +4,77 @@ A pool belongs to one extractor and holds records under the keys of their pictur
 store is a choice of the pool's shards, hard-linked, with an index from picture ids to keys.
 """
 
+import errno
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import lmdb
-from filelock import FileLock
+import xxhash
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features import layout
 from vqa_pipeline.features.record import decode_record
-from vqa_pipeline.files import link, replacing, replacing_folder, write_json
+from vqa_pipeline.files import (
+    link,
+    locked,
+    remove_partials,
+    replacing,
+    replacing_folder,
+    write_described,
+)
 from vqa_pipeline.tables import table_of, write_table
 from vqa_pipeline.workspace import kept_work
 
 # About 270 MB of bottom-up features. DVC stores and pushes whole files, so shards stay modest.
 PICTURES_IN_SHARD = 2048
 MAP_SIZE = 1 << 36  # costs no disk; constant because it is part of a shard's bytes
+CHECKSUM_BYTES = 8  # before a record that is not yet in a shard
+VERDICT_FILE = "keeps_bfloat16.json"
+
+
+def pool_folder(name: str) -> Path:
+    return kept_work() / "features" / name
+
+
+@contextmanager
+def pool_lock(name: str) -> Iterator[Path]:
+    """The folder of the workspace's pool of that name. Runs side by side take turns with it."""
+    with locked(pool_folder(name) / "lock", "another extraction"):
+        yield pool_folder(name)
 
 
 @contextmanager
 def open_pool(name: str) -> Iterator["ShardPool"]:
-    """The workspace's pool of that name. Runs side by side take turns with it."""
-    folder = kept_work() / "features" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
+    with pool_lock(name) as folder:
+        _remove_unsound(folder)
         yield ShardPool(folder)
 
 
+def _remove_unsound(folder: Path) -> None:
+    for part in (folder, folder / layout.SHARD_FOLDER, folder / "loose"):
+        remove_partials(part)
+    shards = (folder / layout.SHARD_FOLDER).glob("*.lmdb")
+    unsound = [path for path in shards if layout.shard_name(path) != path.name]
+    for path in (folder / "loose").glob("*"):
+        data = path.read_bytes()
+        if xxhash.xxh3_64_digest(data[CHECKSUM_BYTES:]) != data[:CHECKSUM_BYTES]:
+            unsound.append(path)
+    for path in unsound:
+        print(f"{path} is damaged, so what it held will be extracted again")
+        path.unlink()
+
+
 class ShardPool:
+    """Anyone may add records. Sealing them is for whoever opened the pool with its lock."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._shards, self._loose = folder / layout.SHARD_FOLDER, folder / "loose"
         self._shards.mkdir(parents=True, exist_ok=True)
-        self._loose.mkdir(exist_ok=True)
         self._sealed: dict[str, str] = {}  # key: shard
         for path in sorted(self._shards.glob("*.lmdb")):
-            if layout.shard_name(path) != path.name:
-                print(f"{path} is damaged, so its pictures will be extracted again")
-                path.unlink()
-                continue
-            with layout.open_shard(path).begin() as transaction:
+            with layout.open_shard(path).begin(buffers=True) as transaction:
                 for key in transaction.cursor().iternext(values=False):
                     self._sealed.setdefault(bytes(key).decode(), path.name)
 
@@ -56,7 +86,7 @@ class ShardPool:
 
     def record(self, key: str) -> bytes:
         if key not in self._sealed:
-            return (self._loose / key).read_bytes()
+            return (self._loose / key).read_bytes()[CHECKSUM_BYTES:]
         with layout.open_shard(self._shards / self._sealed[key]).begin() as transaction:
             return bytes(transaction.get(key.encode(), b""))
 
@@ -69,7 +99,7 @@ class ShardPool:
     def add(self, key: str, record: bytes) -> None:
         """Keep a finished picture as a file of its own, since a shard can be hours of work."""
         with replacing(self._loose / key) as partial:
-            partial.write_bytes(record)
+            partial.write_bytes(xxhash.xxh3_64_digest(record) + record)
 
     def seal(self, keys: Sequence[str]) -> None:
         if not keys:
@@ -84,9 +114,10 @@ class ShardPool:
                     shard.begin(write=True) as transaction,
                 ):
                     for key in sorted(keys):
-                        transaction.put(key.encode(), (self._loose / key).read_bytes(), append=True)
-            except lmdb.Error as error:
-                raise InputError(f"a shard cannot be written in {self._shards}: {error}") from None
+                        transaction.put(key.encode(), self.record(key), append=True)
+            except lmdb.Error as error:  # LMDB reports a short write as an input/output error
+                code = getattr(error, "code", 0) or errno.EIO
+                raise OSError(errno.ENOSPC if code == errno.EIO else code, str(error)) from None
         name = layout.shard_name(self._shards / "newest")
         (self._shards / "newest").replace(self._shards / name)
         for key in keys:
@@ -125,4 +156,4 @@ class ShardPool:
             for shard in {self._sealed[key] for key in keys.values()}:
                 link(self._shards / shard, partial / layout.SHARD_FOLDER / shard)
             write_table(partial / layout.INDEX_FILE, table_of(layout.INDEX, rows))
-            write_json(partial / layout.MANIFEST_FILE, manifest)
+            write_described(partial / layout.MANIFEST_FILE, manifest)

@@ -6,12 +6,13 @@ Equation numbers are the paper's. docs/model.md lists what the paper leaves open
 
 X is the question and Y the picture, both as packed rows (see packing.py). B is the batch size, T
 the number of word rows, R of region rows, d the width, h the heads, and N the encoder levels.
+Attention sees groups of G questions, padded to L places.
 """
 
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.kernels import Dropout, attend
+from vqa_pipeline.models.kernels import Dropout, Linear, attend, working_type
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -25,8 +26,8 @@ class CrossMemoryModel(nn.Module):
         d, lstm_width = settings.width, settings.lstm_width
         self.embedding = nn.Embedding(sizes.words, sizes.word_width)
         self.lstm = nn.LSTM(sizes.word_width, lstm_width, batch_first=True)
-        self.project_words = nn.Identity() if lstm_width == d else nn.Linear(lstm_width, d)
-        self.project_regions = nn.Linear(sizes.feature_width, d)
+        self.project_words = nn.Identity() if lstm_width == d else Linear(lstm_width, d)
+        self.project_regions = Linear(sizes.feature_width, d)
         self.project_boxes = BoxGeometry(d) if settings.box_geometry else None
         self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
         self.decoder = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
@@ -34,20 +35,22 @@ class CrossMemoryModel(nn.Module):
         self.pool_words = AttentionPool(settings)
         self.pool_regions = AttentionPool(settings)
         self.fused_norm = nn.LayerNorm(settings.fused_width, NORM_EPSILON)
-        self.classifier = nn.Linear(settings.fused_width, sizes.answers)
+        self.classifier = Linear(settings.fused_width, sizes.answers)
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits [B, answers]. Their sigmoid is each answer's score."""
+        dtype = working_type(batch.features)
         # The LSTM runs forwards only, so the padding on the right reaches no real word.
-        states, _ = self.lstm(self.embedding(batch.token_ids))
-        x = self.project_words(batch.words.pack(states))  # [T, d]
+        with torch.autocast("cuda", enabled=False):  # cuDNN would take float16, which underflows
+            states = self.lstm(self.embedding(batch.token_ids))[0].to(dtype)
+        x = self.project_words(batch.words.pack([states]))  # [T, d]
         outputs = []
         for layer in self.encoder:
             x = layer(x, batch.words)
             outputs.append(x)
-        levels = torch.stack(outputs if self.all_levels else [x])  # [N, T, d]
+        levels = torch.stack(outputs if self.all_levels else [x], dim=1)  # [T, N, d]
 
-        y = self.project_regions(batch.features)  # [R, d]
+        y = self.project_regions(batch.features.to(dtype))  # [R, d]
         if self.project_boxes is not None:
             y = y + self.project_boxes(batch.boxes)
         for layer in self.decoder:
@@ -89,8 +92,8 @@ class MemoryAttention(nn.Module):
     def __init__(self, settings: ModelSettings, slots: int) -> None:
         super().__init__()
         d, self.heads, self.slots = settings.width, settings.heads, slots
-        self.query_key_value = nn.Linear(d, 3 * d)
-        self.output = nn.Linear(d, d)
+        self.query_key_value = Linear(d, 3 * d)
+        self.output = Linear(d, d)
         self.dropout = Dropout(settings.dropout)
         if slots:
             # The Meshed-Memory Transformer's start and scales.
@@ -100,18 +103,19 @@ class MemoryAttention(nn.Module):
             self.key_scale, self.value_scale = head_width**0.5, slots**0.5
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        projected = packing.pad(self.query_key_value(x)).chunk(3, dim=-1)
-        query, key, value = (split_heads(part, self.heads) for part in projected)
-        mask = packing.mask
-        if self.slots:
-            key = self._append(key, self.key_scale * self.key_slots)
-            value = self._append(value, self.value_scale * self.value_slots)
-            mask = nn.functional.pad(mask, (0, self.slots), value=True)
-        attended = attend(query, key, value, mask, self.dropout.rate)
-        return self.output(packing.pack(join_heads(attended)))
+        attended = []
+        for projected, mask in packing.pad(self.query_key_value(x)):
+            query, key, value = split_heads(projected, 3, self.heads)
+            if self.slots:
+                key = self._append(key, self.key_scale * self.key_slots)
+                value = self._append(value, self.value_scale * self.value_slots)
+                mask = nn.functional.pad(mask, (0, self.slots), value=True)
+            heads = attend(query, key[:, :, None], value[:, :, None], mask, self.dropout)
+            attended.append(join_heads(heads))
+        return self.output(packing.pack(attended).squeeze(1))
 
     def _append(self, projected: Tensor, slots: Tensor) -> Tensor:
-        for_each_head = split_heads(slots.to(projected.dtype)[None], self.heads)  # [1, h, slots, e]
+        (for_each_head,) = split_heads(slots.to(projected.dtype)[None], 1, self.heads)
         return torch.cat([projected, for_each_head.expand(len(projected), -1, -1, -1)], dim=2)
 
 
@@ -127,20 +131,23 @@ class GatedCrossAttention(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         d, self.heads = settings.width, settings.heads
-        self.query = nn.Linear(d, d)
-        self.key_value = nn.Linear(d, 2 * d)
-        self.output = nn.Linear(d, d)
+        self.query = Linear(d, d)
+        self.key_value = Linear(d, 2 * d)
+        self.output = Linear(d, d)
         gates = settings.encoder_layers if settings.levels == "all" else 0
-        self.gates = nn.ModuleList(nn.Linear(2 * d, d) for _ in range(gates))
+        self.gates = nn.ModuleList(Linear(2 * d, d) for _ in range(gates))
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, y: Tensor, regions: Packing, levels: Tensor, words: Packing) -> Tensor:
-        query = split_heads(regions.pad(self.query(y)), self.heads).contiguous()
-        attended = []
-        for level in self.key_value(levels):  # [T, 2d]
-            key, value = (split_heads(part, self.heads) for part in words.pad(level).chunk(2, -1))
-            heads = attend(query, key, value, words.mask, self.dropout.rate)
-            attended.append(self.output(regions.pack(join_heads(heads))))  # M_i: [R, d]
+        ((projected, mask),) = words.pad(self.key_value(levels))  # [B, L, N, 2d]
+        sizes = [len(group) for group in regions.masks]
+        groups = (regions.pad(self.query(y)), projected.split(sizes), mask.split(sizes))
+        by_group = []
+        for (queries, _), keys_values, is_word in zip(*groups, strict=True):
+            (query,) = split_heads(queries, 1, self.heads)
+            key, value = split_heads(keys_values.transpose(1, 2), 2, self.heads)
+            by_group.append(join_heads(attend(query, key, value, is_word, self.dropout)))
+        attended = self.output(regions.pack(by_group)).unbind(1)  # each M_i: [R, d]
         if not self.gates:
             return attended[0]
         gated = [
@@ -155,9 +162,9 @@ class FeedForward(nn.Module):
 
     def __init__(self, outputs: int, hidden: int, settings: ModelSettings) -> None:
         super().__init__()
-        self.hidden = nn.Linear(settings.width, hidden)
+        self.hidden = Linear(settings.width, hidden)
         self.dropout = Dropout(settings.dropout)
-        self.output = nn.Linear(hidden, outputs)
+        self.output = Linear(hidden, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.output(self.dropout(self.hidden(x).relu_()))
@@ -172,7 +179,7 @@ class Residual(nn.Module):
         self.norm = nn.LayerNorm(settings.width, NORM_EPSILON)
 
     def forward(self, x: Tensor, update: Tensor) -> Tensor:
-        return self.norm(x + self.dropout(update))
+        return self.norm(x + self.dropout(update)).to(update.dtype)
 
 
 class AttentionPool(nn.Module):
@@ -181,12 +188,16 @@ class AttentionPool(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.score = FeedForward(1, settings.pool_width, settings)
-        self.output = nn.Linear(settings.width, settings.fused_width)
+        self.output = Linear(settings.width, settings.fused_width)
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        scores = packing.pad(self.score(x)).squeeze(-1)  # [B, L]
-        weights = scores.masked_fill(~packing.mask, -torch.inf).softmax(-1)
-        return self.output((weights[:, None] @ packing.pad(x)).squeeze(1))  # [B, fused width]
+        pooled = [
+            scores.masked_fill(~mask[..., None], -torch.inf).softmax(1).mT @ rows  # [G, 1, d]
+            for (scores, mask), (rows, _) in zip(
+                packing.pad(self.score(x)), packing.pad(x), strict=True
+            )
+        ]
+        return self.output(torch.cat(pooled).squeeze(1))  # [B, fused width]
 
 
 class BoxGeometry(nn.Module):
@@ -194,17 +205,17 @@ class BoxGeometry(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(4, width)
+        self.linear = Linear(4, width)
 
     def forward(self, boxes: Tensor) -> Tensor:
         return self.linear(4 * (boxes - 0.5))  # about unit variance, like the features
 
 
-def split_heads(x: Tensor, heads: int) -> Tensor:
-    """[B, L, d] -> [B, h, L, d / h]"""
-    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+def split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
+    """[G, ..., L, parts * d] -> each part as [G, h, ..., L, d / h]"""
+    return tuple(part.movedim(-2, 1) for part in x.unflatten(-1, (parts, heads, -1)).unbind(-3))
 
 
 def join_heads(x: Tensor) -> Tensor:
-    """[B, h, L, d / h] -> [B, L, d]"""
-    return x.transpose(1, 2).flatten(2)
+    """[G, h, N, L, d / h] -> [G, L, N, d]"""
+    return x.transpose(1, 3).flatten(3)

@@ -1,39 +1,69 @@
-"""Dropout and attention, each in the form that its device runs fastest."""
+"""Linear layers, dropout and attention, each in the form that its device runs fastest."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+LEAST_WORK_FOR_ONEDNN = 1 << 25  # multiply-adds
+
+
+class Linear(nn.Linear):
+    """torch gives float32 products to MKL, which runs at half of oneDNN's speed on AMD CPUs.
+
+    Convolutions go to oneDNN, and a 1 x 1 convolution is the same product.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (
+            _is_eager_cpu(x)
+            and torch.backends.mkl.is_available()
+            and not torch.is_autocast_enabled("cpu")
+            and x.numel() * self.out_features >= LEAST_WORK_FOR_ONEDNN
+        ):
+            return super().forward(x)
+        pixels = x.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)  # channels last
+        product = functional.conv2d(pixels, self.weight[..., None, None], self.bias)
+        return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
 
 def dropout(x: Tensor, rate: float) -> Tensor:
-    if rate == 0 or not x.is_cpu or torch.compiler.is_compiling():
+    if rate == 0 or not _is_eager_cpu(x):
         return functional.dropout(x, rate, training=rate > 0)
-    # torch's CPU dropout draws a number for each element on one thread. Here a draw serves four.
-    draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    uniform = draws.view(torch.int16)[: x.numel()].view(x.shape)
-    kept = (uniform >= round(rate * 2**16) - 2**15).to(x.dtype)
+    # torch's CPU dropout draws a slow number for each element. Here a quick one serves four.
+    draws = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((x.numel() + 3) // 4)
+    uniform = draws.view(np.uint16)[: x.numel()].reshape(x.shape)
+    kept = torch.from_numpy((uniform >= round(rate * 2**16)).view(np.uint8))
     return (x * kept).mul_(1 / (1 - rate))
 
 
 class Dropout(nn.Module):
     def __init__(self, rate: float) -> None:
         super().__init__()
-        self._rate = rate
-
-    @property
-    def rate(self) -> float:
-        return self._rate if self.training else 0.0
+        self.rate = rate
 
     def forward(self, x: Tensor) -> Tensor:
-        return dropout(x, self.rate)
+        return dropout(x, self.rate if self.training else 0)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
-    """Eq. 4 for each head: [B, h, Lq, e], twice [B, h, Lk, e] and [B, Lk] -> [B, h, Lq, e]."""
-    mask = mask[:, None, None]
-    if not query.is_cpu:
-        return functional.scaled_dot_product_attention(query, key, value, mask, rate)
-    # The fused CPU kernel has no dropout, and torch's stand-in for it computes in float32.
-    scores = query @ (key * key.shape[-1] ** -0.5).transpose(-1, -2)
-    scores += torch.where(mask, 0.0, -torch.inf).to(scores.dtype)
-    return dropout(scores.softmax(-1), rate) @ value
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: Dropout) -> Tensor:
+    """Eq. 4 for each head, onto each of N sequences at once.
+
+    [B, h, Lq, e], twice [B, h, N, Lk, e], and [B, Lk] -> [B, h, N, Lq, e]. These are plain
+    products: the fused kernels' tiles would be mostly empty, and the CPU's has no dropout.
+    """
+    # Keys lie along the rows, so that softmax vectorises over queries however few keys there are.
+    scores = (key.flatten(2, 3) * key.shape[-1] ** -0.5) @ query.mT
+    bias = torch.where(mask, 0.0, -torch.inf).to(scores.dtype)[:, None, None, :, None]
+    weights = (scores.unflatten(2, key.shape[2:4]) + bias).softmax(-2)  # [B, h, N, Lk, Lq]
+    return drop(weights).mT @ value
+
+
+def working_type(x: Tensor) -> torch.dtype:
+    """What linear layers compute in, on the device of `x`."""
+    device = "cuda" if x.is_cuda else "cpu"
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+
+
+def _is_eager_cpu(x: Tensor) -> bool:
+    return x.is_cpu and not torch.compiler.is_compiling()

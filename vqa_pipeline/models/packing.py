@@ -1,12 +1,14 @@
 """The batch layout: only real words and regions are rows, and padding exists only in attention.
 
 Two thirds of a padded VQA batch is padding, and nearly all the arithmetic is in layers that treat
-rows one by one. So those layers get packed rows [R, ...] and attention gets [B, L, ...].
+rows one by one. So those layers get packed rows [R, ...]. Attention gets the batch as a few groups
+of neighbouring questions, each padded to its own length: [G, L, ...].
 
 R and L can be any sizes that are large enough. Spare rows are filler that reaches no output, so
 batches can share a few static shapes. No step below depends on a tensor's values.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,36 +17,44 @@ from torch import Tensor
 
 
 class Packing(NamedTuple):
-    mask: Tensor  # [B, L] bool, true at real places
-    row_of_place: Tensor  # [B * L], 0 at padding
+    masks: tuple[Tensor, ...]  # [G, L] bool for each group, true at real places
+    row_of_place: Tensor  # [places of all groups], 0 at padding
+    place_is_real: Tensor
     place_of_row: Tensor  # [R], 0 for filler
-    row_is_real: Tensor  # [R] bool
+    row_is_real: Tensor
 
     @classmethod
-    def of(cls, lengths: np.ndarray, rows: int, places: int) -> "Packing":
-        mask = np.arange(places) < lengths[:, None]
-        real_places = np.flatnonzero(mask)
-        row_of_place = np.zeros(mask.size, np.int64)
+    def of(cls, lengths: np.ndarray, rows: int, places: int | np.ndarray) -> "Packing":
+        """`places` is L, for all or for each. Neighbours with the same L form a group."""
+        places = np.broadcast_to(places, lengths.shape)
+        groups = np.split(np.arange(len(lengths)), np.flatnonzero(np.diff(places)) + 1)
+        masks = [np.arange(places[group[0]]) < lengths[group, None] for group in groups]
+        place_is_real = np.concatenate(masks, axis=None)
+        real_places = np.flatnonzero(place_is_real)
+        row_of_place = np.zeros(len(place_is_real), np.int64)
         row_of_place[real_places] = np.arange(len(real_places))
         place_of_row = np.pad(real_places, (0, rows - len(real_places)))
-        row_is_real = np.arange(rows) < len(real_places)
-        return cls(*map(torch.from_numpy, (mask, row_of_place, place_of_row, row_is_real)))
+        indices = (row_of_place, place_is_real, place_of_row, np.arange(rows) < len(real_places))
+        return cls(tuple(map(torch.from_numpy, masks)), *map(torch.from_numpy, indices))
 
-    def pad(self, rows: Tensor) -> Tensor:
-        """[R, d] -> [B, L, d]. The padding holds arbitrary rows, which the caller must mask."""
+    def pad(self, rows: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """[R, ...] -> each group's [G, L, ...] and mask. The padding holds arbitrary rows."""
         places = _Gather.apply(rows, self.row_of_place, self.place_of_row, self.row_is_real)
-        return places.unflatten(0, self.mask.shape)
+        sizes = [mask.numel() for mask in self.masks]
+        groups = places.split(sizes) if len(sizes) > 1 else [places]
+        return [(g.unflatten(0, m.shape), m) for g, m in zip(groups, self.masks, strict=True)]
 
-    def pack(self, padded: Tensor) -> Tensor:
-        """[B, L, d] -> [R, d]"""
-        places = padded.flatten(0, 1)
-        return _Gather.apply(places, self.place_of_row, self.row_of_place, self.mask.flatten())
+    def pack(self, groups: Sequence[Tensor]) -> Tensor:
+        """Each group's [G, L, ...] -> [R, ...]"""
+        flat = [group.flatten(0, 1) for group in groups]
+        places = torch.cat(flat) if len(flat) > 1 else flat[0]
+        return _Gather.apply(places, self.place_of_row, self.row_of_place, self.place_is_real)
 
 
 class Batch(NamedTuple):
     token_ids: Tensor  # [B, L of words]
-    words: Packing
-    features: Tensor  # [R of regions, feature width]
+    words: Packing  # always one group
+    features: Tensor  # [R of regions, feature width], of any floating type
     boxes: Tensor  # [R of regions, 4] x1, y1, x2, y2 as fractions of the picture's sides
     regions: Packing
 
@@ -63,4 +73,5 @@ class _Gather(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         inverse, is_real = ctx.saved_tensors
         moved = gradient.index_select(0, inverse)
-        return moved.mul_(is_real[:, None].to(moved.dtype)), None, None, None
+        factors = is_real.to(moved.dtype).view(-1, *[1] * (moved.dim() - 1))
+        return moved.mul_(factors), None, None, None

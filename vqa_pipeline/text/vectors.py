@@ -35,17 +35,16 @@ def read_glove(source: Input, words: Sequence[str], width: int) -> KeyedVectors:
     """
     wanted = {word.encode() for word in words}
     found: dict[str, np.ndarray] = {}
-    with source.open() as file:
-        for number, line in enumerate(progress(file, "Reading vectors", "words"), start=1):
-            word, *rest = line.removeprefix(codecs.BOM_UTF8).split(maxsplit=1) or [b""]
-            if word not in wanted:
-                continue
-            fields = rest[0].split() if rest else []
-            is_header = number == 1 and word.isdigit() and len(fields) == 1
-            is_longer_key = len(fields) > width and not _is_number(fields[0])
-            if not is_header and not is_longer_key:
-                found[word.decode()] = _parse(fields, width, f"{source}, line {number},")
-                wanted.remove(word)
+    for number, line in enumerate(progress(source.lines(), "Reading vectors", "words"), start=1):
+        word, *rest = line.removeprefix(codecs.BOM_UTF8).split(maxsplit=1) or [b""]
+        if word not in wanted:
+            continue
+        fields = rest[0].split() if rest else []
+        is_header = number == 1 and word.isdigit() and len(fields) == 1
+        is_longer_key = len(fields) > width and not _is_number(fields[0])
+        if not is_header and not is_longer_key:
+            found[word.decode()] = _parse(fields, width, f"{source}, line {number},")
+            wanted.remove(word)
     if not found:
         raise InputError(
             f"{source} has none of the questions' words; it must be GloVe text, in UTF-8"

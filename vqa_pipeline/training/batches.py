@@ -19,9 +19,8 @@ from vqa_pipeline.hardware import Hardware
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.tables import flatten
 from vqa_pipeline.text.tokens import PAD
-
-# Row counts are rounded up to this, so that kernels prepared for one batch serve the next.
-ROW_MULTIPLE = 64
+from vqa_pipeline.training.resident import ResidentRegions, has_room_for, stack_regions
+from vqa_pipeline.training.shapes import Shape
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Examples:
     store: FeatureStore
     pictures: np.ndarray  # [questions] rows of the store
     token_ids: np.ndarray  # [questions, max_tokens]
+    resident: ResidentRegions | None = None
 
     @classmethod
     def of(cls, table: pa.Table, store: FeatureStore) -> "Examples":
@@ -49,9 +49,38 @@ class Examples:
         swapped[cycle] = distinct[np.roll(cycle, 1)]
         return replace(self, pictures=swapped[inverse])
 
-    def batch(self, questions: np.ndarray, dtype: torch.dtype) -> Batch:
-        pictures = [self.store.at(row) for row in self.pictures[questions]]
-        return make_batch(self.token_ids[questions], pictures, dtype)
+    def resident_if_possible(self, hardware: Hardware) -> "Examples":
+        pictures = np.unique(self.pictures)
+        if self.resident or not has_room_for(self.store, pictures, hardware):
+            return self
+        return replace(self, resident=ResidentRegions.of(self.store, pictures, hardware.device))
+
+    def counts(self, questions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of words and of regions, each in the shape of `questions`."""
+        regions = self.store.region_counts[self.pictures[questions]]
+        return count_words(self.token_ids[questions]), regions
+
+    def by_regions(self, questions: np.ndarray) -> np.ndarray:
+        """Sorted along the last axis, so that neighbours need little padding in attention."""
+        regions = self.store.region_counts[self.pictures[questions]]
+        return np.take_along_axis(questions, regions.argsort(kind="stable"), axis=-1)
+
+    def batch(self, questions: np.ndarray, shape: Shape | None) -> Batch:
+        """With resident regions, `features` and `boxes` hold row numbers until `on_device`."""
+        token_ids, pictures = self.token_ids[questions], self.pictures[questions]
+        if not self.resident:
+            return make_batch(token_ids, [self.store.at(row) for row in pictures], shape)
+        counts = self.store.region_counts[pictures]
+        tokens, words, regions = _lay_out(token_ids, counts, shape)
+        rows = self.resident.rows_of(pictures, counts, len(regions.row_is_real))
+        return Batch(tokens, words, rows, rows, regions)
+
+    def on_device(self, batch: Batch, hardware: Hardware) -> Batch:
+        batch = tree_map(lambda tensor: tensor.to(hardware.device, non_blocking=True), batch)
+        if not self.resident:
+            return batch
+        features, boxes, rows = self.resident.features, self.resident.boxes, batch.features
+        return batch._replace(features=features.index_select(0, rows), boxes=boxes[rows])
 
 
 @dataclass(frozen=True)
@@ -79,29 +108,28 @@ def has_features(table: pa.Table, store: FeatureStore) -> np.ndarray:
     return ~pc.is_in(table["image_id"], skipped).to_numpy()
 
 
-def make_batch(
-    token_ids: np.ndarray,
-    pictures: Sequence[Regions],
-    dtype: torch.dtype = torch.float32,
-    row_multiple: int = ROW_MULTIPLE,
-) -> Batch:
-    def packing(lengths: np.ndarray) -> Packing:
-        return Packing.of(lengths, -(-lengths.sum() // row_multiple) * row_multiple, lengths.max())
-
+def count_words(token_ids: np.ndarray) -> np.ndarray:
     # A question with no words is read as one padding word, so attention has something to weigh.
-    words = packing(np.maximum((token_ids != PAD).sum(1), 1))
+    return np.maximum((token_ids != PAD).sum(-1), 1)
+
+
+def make_batch(token_ids: np.ndarray, pictures: list[Regions], shape: Shape | None = None) -> Batch:
     counts = np.array([len(picture.boxes) for picture in pictures])
-    regions = packing(counts)
-    rows, first = len(regions.row_is_real), pictures[0].features
-    features = np.zeros((rows, first.shape[1]), first.dtype)
-    boxes = np.zeros((rows, 4), np.float32)
-    np.concatenate([picture.features for picture in pictures], out=features[: counts.sum()])
-    np.concatenate([picture.boxes for picture in pictures], out=boxes[: counts.sum()])
-    sides = np.array([2 * (picture.width, picture.height) for picture in pictures], np.float32)
-    boxes[: counts.sum()] /= sides.clip(min=1).repeat(counts, axis=0)
-    tokens = torch.from_numpy(token_ids[:, : words.mask.shape[1]].astype(np.int64))
-    return Batch(
-        tokens, words, torch.from_numpy(features).to(dtype), torch.from_numpy(boxes), regions
+    tokens, words, regions = _lay_out(token_ids, counts, shape)
+    return Batch(tokens, words, *stack_regions(pictures, len(regions.row_is_real)), regions)
+
+
+def _lay_out(
+    token_ids: np.ndarray, counts: np.ndarray, shape: Shape | None
+) -> tuple[Tensor, Packing, Packing]:
+    lengths = count_words(token_ids)
+    shape = shape or Shape.fitting(lengths, counts)
+    tokens = np.full((len(token_ids), shape.word_places), PAD, np.int64)
+    tokens[:, : lengths.max()] = token_ids[:, : lengths.max()]
+    return (
+        torch.from_numpy(tokens),
+        Packing.of(lengths, shape.word_rows, shape.word_places),
+        Packing.of(counts, shape.region_rows, shape.region_places),
     )
 
 
@@ -110,21 +138,19 @@ def load_batches(
     order: Sequence[np.ndarray],
     hardware: Hardware,
     targets: Targets | None = None,
+    shapes: Sequence[Shape] = (),
 ) -> Iterator[tuple[Batch, Tensor]]:
     """The batch for each array of question numbers in `order`, and its targets if there are any."""
-    on_gpu = hardware.device.type == "cuda"
     examples.store.verify()
     loader = DataLoader(
-        _Batches(examples, targets, order, hardware.dtype),
+        _Batches(examples, targets, order, shapes),
         batch_size=None,
-        num_workers=_workers(default=4 if on_gpu else 0),
-        pin_memory=on_gpu,
+        num_workers=_workers(default=4 if hardware.on_gpu and not examples.resident else 0),
+        pin_memory=hardware.on_gpu,
         generator=torch.Generator(),  # or the loader would draw from dropout's random stream
     )
     for batch, scores in loader:
-        yield tree_map(
-            lambda tensor: tensor.to(hardware.device, non_blocking=True), (batch, scores)
-        )
+        yield examples.on_device(batch, hardware), scores.to(hardware.device, non_blocking=True)
 
 
 @dataclass(frozen=True)
@@ -132,7 +158,7 @@ class _Batches(Dataset[tuple[Batch, Tensor]]):
     examples: Examples
     targets: Targets | None
     order: Sequence[np.ndarray]
-    dtype: torch.dtype
+    shapes: Sequence[Shape]
 
     def __len__(self) -> int:
         return len(self.order)
@@ -140,7 +166,7 @@ class _Batches(Dataset[tuple[Batch, Tensor]]):
     def __getitem__(self, index: int) -> tuple[Batch, Tensor]:
         questions = self.order[index]
         scores = self.targets.dense(questions) if self.targets else torch.empty(0)
-        return self.examples.batch(questions, self.dtype), scores
+        return self.examples.batch(questions, self.shapes[index] if self.shapes else None), scores
 
 
 def _workers(default: int) -> int:

@@ -5,8 +5,10 @@ from typing import Any
 
 import msgspec
 
+from vqa_pipeline.checksums import BLANK
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.files import read_versioned_json
+from vqa_pipeline.inputs import Input
 from vqa_pipeline.models.settings import Sizes
 
 FORMAT, VERSION = "model folder", 1
@@ -28,7 +30,13 @@ class Card(msgspec.Struct, kw_only=True):
     weights_sha256: str = ""
     words: list[str]
     answers: list[str]
+    checksum: str = BLANK
 
 
 def read_card(folder: Path) -> Card:
     return read_versioned_json(folder / CARD_FILE, Card, FORMAT, VERSION)
+
+
+def card_of(model: Input) -> Input:
+    """The file that stands for a whole model folder, since it holds the other files' hashes."""
+    return Input(model.parameter, CARD_FILE, str(model.path()))

@@ -9,9 +9,10 @@ import pyarrow as pa
 import safetensors.torch
 from torch import nn
 
+from vqa_pipeline.checksums import BLANK, damaged
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import link, replacing_folder, write_json
+from vqa_pipeline.files import link, replacing_folder, write_described
 from vqa_pipeline.hashes import hash_file
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
 from vqa_pipeline.models.settings import ModelSettings
@@ -31,27 +32,24 @@ class SavedModel:
     def load(cls, folder: Path) -> "SavedModel":
         card = read_card(folder)
         if hash_file(folder / WEIGHTS_FILE) != card.weights_sha256:
-            raise InputError(
-                f"{folder / WEIGHTS_FILE} is damaged; restore it from a copy, or run "
-                "`vqa clean --damaged`, then `dvc repro`"
-            )
+            raise damaged(folder / WEIGHTS_FILE)
         network = CrossMemoryModel(ModelSettings(**card.model), card.sizes)
         network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
         return cls(card, network.eval(), read_table(folder / SEEN_FILE))
 
     def save(self, folder: Path, detector: Path | None = None) -> None:
         """With the detector beside it, the folder can make its own features anywhere."""
-        tensors = {name: tensor.cpu().clone() for name, tensor in self.network.state_dict().items()}
+        tensors = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
         weights = safetensors.torch.save(tensors)
         card = msgspec.structs.replace(
-            self.card, weights_sha256=hashlib.sha256(weights).hexdigest()
+            self.card, weights_sha256=hashlib.sha256(weights).hexdigest(), checksum=BLANK
         )
         with replacing_folder(folder) as partial:
             (partial / WEIGHTS_FILE).write_bytes(weights)
             for file in detector.iterdir() if detector else ():
                 link(file, partial / DETECTOR_FOLDER / file.name)
             write_table(partial / SEEN_FILE, self.trained_on)
-            write_json(partial / CARD_FILE, card)
+            write_described(partial / CARD_FILE, card)
 
     def require_extractor_of(self, store: FeatureStore) -> None:
         ours, theirs = self.card.extractor, store.manifest.extractor

@@ -1,6 +1,7 @@
 """Running an extractor over many pictures. No picture is extracted twice."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -16,10 +17,11 @@ from vqa_pipeline.datasets.picture_list import Picture
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.record import Regions, encode_record
 from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
-from vqa_pipeline.features.writer import ShardPool
+from vqa_pipeline.features.writer import VERDICT_FILE, ShardPool, pool_folder
 from vqa_pipeline.files import read_json, write_json
 from vqa_pipeline.hardware import Hardware, choose_hardware
 from vqa_pipeline.hashes import hash_file, hash_of
+from vqa_pipeline.ranks import Rank
 from vqa_pipeline.vision.pictures import decode_picture
 from vqa_pipeline.vision.precision import Agreement
 
@@ -35,7 +37,7 @@ DECIDING_MODULES = {
     ),
 }
 ALWAYS_DECIDING = ("vision.pictures", "features.record")
-PICTURES_CHECKED = 4
+PICTURES_CHECKED, PICTURES_AT_ONCE_ON_A_GPU = 4, 4
 
 
 class PictureExtractor(Protocol):
@@ -74,7 +76,7 @@ def settle_precision(
     pool: ShardPool, pictures: Sequence[Picture], extractor: PictureExtractor
 ) -> None:
     """Keep bfloat16 only if it agrees with float32 on the first pictures that a pool gets."""
-    reduced, verdict = extractor.hardware, pool.folder / "keeps_bfloat16.json"
+    reduced, verdict = extractor.hardware, pool.folder / VERDICT_FILE
     exact = replace(reduced, dtype=torch.float32)
     if reduced == exact or all(picture.key in pool for picture in pictures):
         return
@@ -110,13 +112,46 @@ def extract_missing(
     faults = {}
     with progress(range(missing), "Extracting", "pictures") as bar:
         for members in pool.plan_shards(list(by_key)):
-            for key in (key for key in members if key not in pool):
-                try:
-                    pool.add(key, encode_record(extractor(decode_picture(by_key[key].read()))))
-                except PictureError as error:
-                    faults[key] = str(error)
+            new = [by_key[key] for key in members if key not in pool]
+            for picture, fault in zip(new, extract_into(pool, new, extractor), strict=True):
+                if fault:
+                    faults[picture.key] = fault
                 bar.update()
             # Unless it is skipped, a faulty picture keeps its place until it has been mended.
             if skip or all(key in pool for key in members):
                 pool.seal([key for key in members if key in pool])
     return faults
+
+
+def extract_into(
+    pool: ShardPool, pictures: Sequence[Picture], extractor: PictureExtractor
+) -> Iterator[str | None]:
+    """Add each picture to the pool, and yield what was wrong with it.
+
+    With a GPU several are under way at once, so that decoding and writing do not leave it idle.
+    """
+
+    def extract(picture: Picture) -> str | None:
+        try:
+            pool.add(picture.key, encode_record(extractor(decode_picture(picture.read()))))
+        except PictureError as error:
+            return str(error)
+        return None
+
+    if extractor.hardware.on_gpu:
+        with ThreadPoolExecutor(PICTURES_AT_ONCE_ON_A_GPU) as threads:
+            yield from threads.map(extract, pictures)
+    else:
+        yield from map(extract, pictures)
+
+
+def extract_share(pictures: Sequence[Picture], extractor: PictureExtractor, precision: str) -> None:
+    """One rank's part. The process that launched it holds the pool, seals it and reports faults."""
+    rank, pool = Rank.current(), ShardPool(pool_folder(pool_name(extractor.identity, precision)))
+    if precision == "auto":
+        settle_precision(pool, pictures, extractor)
+    distinct = list({picture.key: picture for picture in pictures}.values())
+    own = [picture for picture in distinct[rank.index :: rank.count] if picture.key not in pool]
+    title = f"Extracting in process {rank.index + 1} of {rank.count}"
+    for _ in progress(extract_into(pool, own, extractor), title, "pictures", len(own)):
+        pass

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.vision.selection import overlaps
@@ -38,7 +39,8 @@ class Agreement:
 
 def matched_cosines(exact: Regions, reduced: Regions) -> np.ndarray:
     count = len(exact.boxes)
-    overlap = overlaps(np.concatenate([exact.boxes, reduced.boxes]))[:count, count:]
+    boxes = torch.from_numpy(np.concatenate([exact.boxes, reduced.boxes]))
+    overlap = overlaps(boxes)[:count, count:].numpy()
     found = overlap.max(1) >= SAME_BOX
     one, other = exact.features[found], reduced.features[overlap.argmax(1)[found]]
     lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)

@@ -1,63 +1,68 @@
 """Choosing regions as "Bottom-Up and Top-Down Attention for Image Captioning and VQA" does.
 
-N is the number of proposals and C the number of classes, without background.
+N is the number of proposals and C the number of classes, without background. All the work stays on
+the device that the scores are on.
 """
 
-from collections.abc import Iterator
+import torch
+from torch import Tensor
 
-import numpy as np
+PAIRS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 24}  # N x N for each class that NMS runs on
 
 
 def select_regions(
-    boxes_xyxy: np.ndarray,  # [N, 4]
-    scores: np.ndarray,  # [N, C]
+    boxes_xyxy: Tensor,  # [N, 4]
+    scores: Tensor,  # [N, C]
     *,
     min_regions: int,
     max_regions: int,
     min_confidence: float,
     nms_overlap: float,
-) -> np.ndarray:
+) -> Tensor:
     """The indices of the proposals to keep.
 
     NMS runs within each class, and a box's confidence is its best score among the classes in which
     it survives. Confident boxes are kept in proposal order; if they are too few or too many, the
     most confident are taken instead. Of equal scores, the earlier proposal wins.
 
-    Only a higher score can suppress a box. So one pass over all classes' scores, from the highest
-    down, meets the boxes in order of confidence and can stop long before the end.
+    Classes are taken from the best downwards, until none is left whose best score could matter.
     """
     overlapping = overlaps(boxes_xyxy) >= nms_overlap  # [N, N]
-    suppressed = np.zeros(scores.shape[::-1], bool)  # [C, N]
-    wanted = min(min_regions, len(scores))
-    found: dict[int, bool] = {}  # box: whether it is confident
-    for confident, box, label in _from_highest(scores, min_confidence):
-        if len(found) > max_regions or (not confident and len(found) >= wanted):
+    peaks, classes = scores.amax(0).sort(descending=True)
+    at_once = max(1, PAIRS_AT_ONCE[scores.device.type] // overlapping.numel())
+    confidence = torch.zeros_like(scores[:, 0])
+    for end in range(at_once, len(classes) + at_once, at_once):
+        some = scores.T[classes[end - at_once : end]]
+        confidence = confidence.maximum((some * _survivors(overlapping, some)).amax(0))
+        ranked, order = confidence.sort(descending=True, stable=True)
+        confident = int((ranked >= min_confidence).sum())
+        count = min(max(confident, min_regions), max_regions, len(order))
+        is_within_limits = min_regions <= confident <= max_regions
+        decisive = min_confidence if is_within_limits else ranked[count - 1]
+        if end < len(classes) and peaks[end] < decisive:
             break
-        if not suppressed[label, box]:
-            suppressed[label] |= overlapping[box]
-            found.setdefault(box, confident)
-    if min_regions <= sum(found.values()) <= max_regions:
-        return np.array(sorted(found))
-    never_surviving = [box for box in range(len(scores)) if box not in found]
-    return np.array([*found, *never_surviving][: min(max(len(found), wanted), max_regions)], int)
+    return order[:count].sort().values if is_within_limits else order[:count]
 
 
-def _from_highest(scores: np.ndarray, min_confidence: float) -> Iterator[tuple[bool, int, int]]:
-    """Whether a score is confident, its box and its class. Bands are sorted only when reached."""
-    flat, ceiling = scores.ravel(), np.inf
-    for floor in (min_confidence, min_confidence / 8, min_confidence / 64, 0):
-        band = np.flatnonzero((flat >= floor) & (flat < ceiling))
-        boxes, labels = np.divmod(band[np.argsort(-flat[band], kind="stable")], scores.shape[1])
-        for box, label in zip(boxes.tolist(), labels.tolist(), strict=True):
-            yield ceiling == np.inf, box, label
-        ceiling = floor
+def _survivors(overlapping: Tensor, scores: Tensor) -> Tensor:
+    """NMS for all these classes at once: [classes, N] -> [classes, N] bool.
+
+    A box survives unless a better one that survives overlaps it. Repeating that rule settles the
+    boxes from the best downwards, and ends at the result of the greedy algorithm.
+    """
+    places = scores.argsort(descending=True, stable=True).argsort()
+    beats = (overlapping & (places[:, :, None] < places[:, None])).float()  # [classes, N, N]
+    alive = torch.ones_like(places, dtype=torch.bool)
+    while not torch.equal(alive, next_alive := (alive[:, None].float() @ beats)[:, 0] == 0):
+        alive = next_alive
+    return alive
 
 
-def overlaps(boxes_xyxy: np.ndarray) -> np.ndarray:
+def overlaps(boxes_xyxy: Tensor) -> Tensor:
     """Intersection over union [N, N]. As in the original, a box includes its last pixel."""
-    x1, y1, x2, y2 = boxes_xyxy.T
-    widths = (np.minimum.outer(x2, x2) - np.maximum.outer(x1, x1) + 1).clip(min=0)
-    heights = (np.minimum.outer(y2, y2) - np.maximum.outer(y1, y1) + 1).clip(min=0)
+    x1, y1, x2, y2 = boxes_xyxy.T.contiguous()
+    widths = (x2.minimum(x2[:, None]) - x1.maximum(x1[:, None]) + 1).clamp(min=0)
+    heights = (y2.minimum(y2[:, None]) - y1.maximum(y1[:, None]) + 1).clamp(min=0)
     shared = widths * heights
     areas = shared.diagonal()
-    return shared / (np.add.outer(areas, areas) - shared)
+    return shared / (areas + areas[:, None] - shared)

@@ -10,12 +10,16 @@ import safetensors.torch
 import torch
 from detectron2.config import CfgNode, get_cfg
 from detectron2.data.transforms import ResizeShortestEdge
+from detectron2.layers import ROIAlign
 from detectron2.modeling import GeneralizedRCNN, build_model
 from PIL import Image
 from torch import nn
 
+from vqa_pipeline.checksums import BLANK, damaged
 from vqa_pipeline.console import InputError
-from vqa_pipeline.files import read_json, replacing_folder, write_json
+from vqa_pipeline.files import read_described, replacing_folder, write_described
+from vqa_pipeline.hashes import hash_file
+from vqa_pipeline.vision.detector.pooling import RoiAlign
 
 DESCRIPTION_FILE, WEIGHTS_FILE = "detector.json", "weights.safetensors"
 STRIDE = 16
@@ -30,6 +34,8 @@ class Description(msgspec.Struct, frozen=True):
     attribute_names: list[str]
     blocks: list[int] | None = None  # in res2 to res5, if fewer than the config's depth has
     from_caffe: bool = False
+    weights_sha256: str = ""  # given when it is saved
+    checksum: str = BLANK
 
     def full_config(self) -> CfgNode:
         config = get_cfg()
@@ -78,17 +84,30 @@ def _follow_caffe(network: GeneralizedRCNN) -> None:
         block.conv2.dilation = block.conv2.padding = (2, 2)
 
 
+def speed_up_roi_align(network: GeneralizedRCNN) -> None:
+    poolers = network.roi_heads.pooler.level_poolers
+    if isinstance(poolers[0], ROIAlign):
+        poolers[0] = RoiAlign(poolers[0])
+
+
 def save_detector(folder: Path, description: Description, network: GeneralizedRCNN) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     with replacing_folder(folder) as partial:
         (partial / WEIGHTS_FILE).write_bytes(safetensors.torch.save(weights))
-        write_json(partial / DESCRIPTION_FILE, description)
+        described = msgspec.structs.replace(
+            description, weights_sha256=hash_file(partial / WEIGHTS_FILE), checksum=BLANK
+        )
+        write_described(partial / DESCRIPTION_FILE, described)
 
 
 def load_detector(folder: Path) -> tuple[Description, GeneralizedRCNN]:
     if not (folder / WEIGHTS_FILE).exists():
         raise InputError(f"{folder} holds no detector; make one with `dvc repro detector`")
-    description = read_json(folder / DESCRIPTION_FILE, Description)
+    description = read_described(folder / DESCRIPTION_FILE, Description)
+    found = hash_file(folder / WEIGHTS_FILE)
+    if description.weights_sha256 not in ("", found):
+        raise damaged(folder / WEIGHTS_FILE)
+    description = msgspec.structs.replace(description, weights_sha256=found)
     network = build_network(description)
     network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
     return description, network.eval()

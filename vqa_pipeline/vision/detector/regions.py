@@ -6,7 +6,6 @@ N is the number of proposals, F the feature width, C the number of classes.
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 from detectron2.layers import Conv2d
 from detectron2.structures import Boxes, ImageList
@@ -17,9 +16,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.record import Labels, Regions
 from vqa_pipeline.features.settings import FeatureSettings
-from vqa_pipeline.hardware import Hardware
-from vqa_pipeline.hashes import hash_file
-from vqa_pipeline.vision.detector.network import STRIDE, WEIGHTS_FILE, load_detector, network_input
+from vqa_pipeline.hardware import Chunks, Hardware
+from vqa_pipeline.vision.detector.network import (
+    STRIDE,
+    load_detector,
+    network_input,
+    speed_up_roi_align,
+)
 from vqa_pipeline.vision.detector.pooling import pooling_table
 from vqa_pipeline.vision.selection import select_regions
 
@@ -33,16 +36,17 @@ class RegionExtractor:
 
     def __init__(self, folder: Path, settings: FeatureSettings, hardware: Hardware) -> None:
         description, network = load_detector(folder)
-        self.hardware = hardware
+        self.hardware, self.chunks = hardware, Chunks(CHUNK[hardware.device.type])
         self.config = description.full_config()
         self.object_names = description.object_names
         self.attribute_names = description.attribute_names
         self.selection = settings.model_dump(include=SELECTION)
         in_use = {**self.selection, "proposals": settings.proposals, "config": description.config}
-        self.identity = Extractor("regions", 1, hash_file(folder / WEIGHTS_FILE), in_use)
+        self.identity = Extractor("regions", 1, description.weights_sha256, in_use)
 
         network.proposal_generator.post_nms_topk[False] = settings.proposals
         _fold_batch_norms(network)
+        speed_up_roi_align(network)
         self.network = network.to(hardware.device, memory_format=torch.channels_last)
 
     @torch.inference_mode()
@@ -54,14 +58,14 @@ class RegionExtractor:
         class_scores = self.network.roi_heads.box_predictor.cls_score(features).softmax(-1)
 
         # As in the original, the boxes are the proposals themselves, not their regressions.
-        boxes = proposals.cpu().numpy() / scales
-        object_scores = class_scores[:, :-1].cpu().numpy()  # background is last
+        boxes = proposals / torch.from_numpy(scales).to(proposals.device)
+        object_scores = class_scores[:, :-1]  # background is last
         kept = select_regions(boxes, object_scores, **self.selection)
         features, attributes = features[kept], None
         if self.attribute_names:
-            attributes = _best(self.attribute_scores(features, class_scores[kept]).cpu().numpy())
-        objects = _best(object_scores[kept])
-        return Regions(features.cpu().numpy(), boxes[kept], *picture.size, objects, attributes)
+            attributes = _best(self.attribute_scores(features, class_scores[kept]))
+        arrays = (features.cpu().numpy(), boxes[kept].cpu().numpy())
+        return Regions(*arrays, *picture.size, _best(object_scores[kept]), attributes)
 
     def attribute_scores(self, features: Tensor, class_scores: Tensor) -> Tensor:
         """[N, attributes], given the likeliest class, which may be background."""
@@ -86,29 +90,34 @@ class RegionExtractor:
 
     def describe(self, res4: Tensor, proposals: Tensor) -> Tensor:
         """[N, F]: the mean of res5 over each proposal."""
-        features = []
-        for pooled in self._pool(res4, proposals):
-            with self.hardware.autocast():
-                res5 = self.network.roi_heads.res5(pooled)
-            features.append(res5.permute(0, 2, 3, 1).flatten(1, 2).mean(1, dtype=torch.float32))
-        return torch.cat(features)
 
-    def _pool(self, res4: Tensor, proposals: Tensor) -> Iterator[Tensor]:
+        def in_chunks_of(size: int) -> Tensor:
+            features = []
+            for pooled in self._pool(res4, proposals, size):
+                with self.hardware.autocast():
+                    res5 = self.network.roi_heads.res5(pooled).permute(0, 2, 3, 1)
+                features.append(res5.flatten(1, 2).mean(1, dtype=torch.float32))
+            return torch.cat(features)
+
+        return self.chunks.run(in_chunks_of)
+
+    def _pool(self, res4: Tensor, proposals: Tensor, chunk: int) -> Iterator[Tensor]:
         """Chunks of [proposals, channels, size, size], channels last."""
-        pooler, chunk = self.network.roi_heads.pooler, CHUNK[self.hardware.device.type]
-        if res4.is_cpu and self.config.MODEL.ROI_BOX_HEAD.POOLER_TYPE == "ROIPool":
-            feature_map, size = res4[0].to(self.hardware.dtype), pooler.output_size[0]
-            table, rows = pooling_table(feature_map, proposals / STRIDE, size)
+        head = self.config.MODEL.ROI_BOX_HEAD
+        size, in_cells = head.POOLER_RESOLUTION, proposals / STRIDE
+        if res4.is_cpu and head.POOLER_TYPE == "ROIPool":
+            table, rows = pooling_table(res4[0].to(self.hardware.dtype), in_cells, size)
             for some in rows.split(chunk):
                 yield nn.functional.embedding(some, table).permute(0, 3, 1, 2)
         else:
-            res4 = res4.contiguous()
+            pooler = self.network.roi_heads.pooler
             for some in proposals.split(chunk):
                 yield pooler([res4], [Boxes(some)]).contiguous(memory_format=torch.channels_last)
 
 
-def _best(scores: np.ndarray) -> Labels:
-    return Labels(scores.argmax(1), scores.max(1))
+def _best(scores: Tensor) -> Labels:
+    best = scores.max(1)
+    return Labels(best.indices.cpu().numpy(), best.values.cpu().numpy())
 
 
 def _fold_batch_norms(network: nn.Module) -> None:

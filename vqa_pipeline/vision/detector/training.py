@@ -11,8 +11,9 @@ from detectron2.modeling import GeneralizedRCNN
 from detectron2.structures import Boxes, Instances
 from detectron2.utils.events import EventStorage
 
+from vqa_pipeline.checkpoints import Checkpoint, seed_step, training_state
 from vqa_pipeline.console import InputError, progress
-from vqa_pipeline.vision.detector.network import Description, network_input
+from vqa_pipeline.vision.detector.network import Description, network_input, speed_up_roi_align
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 from vqa_pipeline.vision.detector.start import start_network
 from vqa_pipeline.vision.pictures import decode_picture
@@ -33,15 +34,18 @@ def train_detector(
     pictures: Sequence[BoxedPicture],
     detector: DetectorSettings,
     device: torch.device,
+    checkpoint: Checkpoint,
 ) -> tuple[Description, GeneralizedRCNN]:
     settings = detector.training
     torch.manual_seed(settings.seed)
     names = sorted({label for picture in pictures for label in picture.labels})
     description, network = start_network(detector, names)
     config = description.full_config()
+    speed_up_roi_align(network)
     network.to(device, memory_format=torch.channels_last).train()
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(trained, settings.learning_rate, weight_decay=1e-4)
+    optimiser = torch.optim.AdamW(trained, settings.learning_rate, weight_decay=1e-4, fused=True)
+    state = training_state(network, optimiser)
 
     random = np.random.default_rng(settings.seed)
     needed = settings.steps * settings.batch_size
@@ -51,33 +55,37 @@ def train_detector(
     batches = order[:needed].reshape(settings.steps, settings.batch_size)
     flips = random.random(batches.shape) < 0.5
 
-    with EventStorage(), progress(range(settings.steps), "Training the detector", "steps") as steps:
-        for step in steps:
-            done = (step + 0.5) / settings.steps
-            rate = settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-            optimiser.param_groups[0]["lr"] = rate
-            chosen = zip(batches[step], flips[step], strict=True)
-            loss = _loss(
-                network, [_example(pictures[i], flip, names, config) for i, flip in chosen]
-            )
-            optimiser.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(trained, MAX_GRADIENT_NORM)
-            optimiser.step()
-            steps.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
-    return description, network.eval()
-
-
-def _loss(network: GeneralizedRCNN, examples: list[dict[str, Any]]) -> torch.Tensor:
-    try:
-        loss = torch.stack(list(network(examples).values())).sum()
+    def take(step: int) -> float:
+        seed_step(device, settings.seed, step)
+        done = (step + 0.5) / settings.steps
+        rate = settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+        optimiser.param_groups[0]["lr"] = rate
+        chosen = zip(batches[step], flips[step], strict=True)
+        losses = network([_example(pictures[i], flip, names, config) for i, flip in chosen])
+        loss = torch.stack(list(losses.values())).sum()
         if not loss.isfinite():
             raise FloatingPointError
-    except FloatingPointError:
-        raise InputError(
-            "the detector's loss is not finite; lower detector.training.learning_rate"
-        ) from None
-    return loss
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(trained, MAX_GRADIENT_NORM)
+        optimiser.step()
+        return loss.item()
+
+    if start := checkpoint.restore(state, int) or 0:
+        print(f"Continuing after step {start:,} of {settings.steps:,}")
+    steps = range(start, settings.steps)
+    with (
+        EventStorage(),
+        progress(steps, "Training the detector", "steps", steps.stop, start) as bar,
+    ):
+        try:
+            for step in bar:
+                bar.set_postfix(loss=f"{take(step):.3f}", refresh=False)
+                if checkpoint.is_due() or step == steps[-1]:
+                    checkpoint.save(state, step + 1)
+        except FloatingPointError:  # detectron2 raises it too
+            raise checkpoint.not_finite("detector.training.learning_rate") from None
+    return description, network.eval()
 
 
 def _example(

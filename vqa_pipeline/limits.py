@@ -1,0 +1,58 @@
+"""Limits on users' input, set above what real data sets reach. docs/own-data.md lists them all."""
+
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from typing import Any
+
+from vqa_pipeline.console import InputError
+
+ARCHIVE_ERRORS = (
+    gzip.BadGzipFile,
+    zipfile.BadZipFile,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    NotImplementedError,
+)
+
+MAX_QUESTIONS = 20_000_000  # in one file
+MAX_TEXT_LENGTH = 10_000  # characters in a question or an answer
+MAX_EXPANSION, EXPANSION_ALWAYS_ALLOWED = 200, 256 << 20
+MAX_LINE_BYTES = 256 << 20  # in a file of word vectors or features
+
+
+def require_modest_expansion(packed: int, unpacked: int, name: object) -> None:
+    if unpacked > max(MAX_EXPANSION * packed, EXPANSION_ALWAYS_ALLOWED):
+        raise InputError(
+            f"{name} unpacks to more than {MAX_EXPANSION} times its size, which real data does "
+            "not; if it is sound, unpack it first"
+        )
+
+
+def require_modest_zip(archive: zipfile.ZipFile, packed: int, name: object) -> None:
+    """zipfile never reads more of a member than the size that is listed for it."""
+    require_modest_expansion(packed, sum(info.file_size for info in archive.infolist()), name)
+
+
+def require_few_questions(count: int, name: object) -> None:
+    if count > MAX_QUESTIONS:
+        raise InputError(f"{name} has more than {MAX_QUESTIONS:,} rows, which is the limit")
+
+
+class BoundedExpansion(io.RawIOBase):
+    """An unpacking stream that does not say its size beforehand, as gzip's does not."""
+
+    def __init__(self, unpacked: io.BufferedIOBase, packed: int, name: object) -> None:
+        self._unpacked, self._packed, self._name, self._count = unpacked, packed, name, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._unpacked.readinto(buffer)
+        self._count += count
+        require_modest_expansion(self._packed, self._count, self._name)
+        return count

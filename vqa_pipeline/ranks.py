@@ -1,0 +1,44 @@
+"""Running a stage as several processes, which torchrun starts and calls ranks."""
+
+import os
+import shlex
+import subprocess
+from dataclasses import dataclass
+
+from vqa_pipeline.console import InputError
+
+
+@dataclass(frozen=True)
+class Rank:
+    index: int = 0
+    count: int = 1
+    on_node: int = 0  # which of its machine's devices is its own
+
+    @classmethod
+    def current(cls) -> "Rank":
+        if not is_launched():
+            return cls()
+        return cls(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
+
+
+def is_launched() -> bool:
+    # RANK alone would not do: some schedulers set it for every process.
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def wants_launching() -> bool:
+    return bool(os.environ.get("VQA_LAUNCHER", "").strip()) and not is_launched()
+
+
+def launch(module: str) -> None:
+    """Run a module under VQA_LAUNCHER, such as `torchrun --standalone --nproc-per-node 4`."""
+    launcher = os.environ["VQA_LAUNCHER"]
+    try:
+        command = [*shlex.split(launcher), "-m", module]
+        if not any("torchrun" in word or word == "torch.distributed.run" for word in command):
+            raise ValueError("it must call torchrun")
+        subprocess.run(command, check=True)
+    except (OSError, ValueError) as error:
+        raise InputError(f"VQA_LAUNCHER ({launcher}) cannot be run: {error}") from None
+    except subprocess.CalledProcessError:
+        raise InputError(f"{module} failed under VQA_LAUNCHER; its message is above") from None
