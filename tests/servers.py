@@ -21,6 +21,8 @@ class Handler(BaseHTTPRequestHandler):
         cut = server.cut_at.get(name) if start == 0 else None
         with suppress(ConnectionError):  # the client wanted only the headers
             self.wfile.write(body[:cut])
+        if cut:
+            server.may_hang_up.wait()
 
     def log_message(self, *_):
         pass
@@ -30,9 +32,12 @@ class Handler(BaseHTTPRequestHandler):
 def serving(files):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests, server.cut_at, server.claimed_sizes = files, [], {}, {}
+        server.may_hang_up = threading.Event()
+        server.may_hang_up.set()
         server.address = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
         finally:
+            server.may_hang_up.set()
             server.shutdown()

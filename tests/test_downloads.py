@@ -4,7 +4,12 @@ import zipfile
 from random import Random
 
 import huggingface_hub
+import os
+import subprocess
+import sys
+import time
 import pytest
+from tests.imports import PROJECT
 
 from tests.servers import serving
 from vqa_pipeline.console import InputError
@@ -105,3 +110,19 @@ def test_a_file_too_large_for_the_disk_and_a_web_page_are_refused(server):
 def test_no_address_leads_out_of_the_cache(tmp_path):
     place = place_of("http://127.0.0.1/%2e%2e/../../x.zip")
     assert place == tmp_path / "machine-cache/127.0.0.1/x.zip"
+
+
+def test_a_killed_download_continues():
+    content = os.urandom(40_000_000)
+    with serving({"big.bin": content}) as server:
+        url, server.cut_at["big.bin"] = f"{server.address}/big.bin", 25_000_000
+        server.may_hang_up.clear()
+        code = f"from vqa_pipeline.downloads import fetch; fetch({url!r}, None, 'file')"
+        with subprocess.Popen([sys.executable, "-c", code], cwd=PROJECT) as download:
+            folder = place_of(url).parent
+            while sum(path.stat().st_size for path in folder.glob("*.partial")) < 10_000_000:
+                assert download.poll() is None
+                time.sleep(0.01)
+            download.kill()
+        assert Input("file", url).read_bytes() == content
+        assert server.requests[-1][1] >= 10_000_000

@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision.ops import box_iou, roi_pool
+from torchvision.ops import roi_align as stock_roi_align
 
 from tests.conftest import needs_detectron2
 from tests.imports import PROJECT
+from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.picture_list import Picture
 from vqa_pipeline.datasets.scenes import compose_scene, draw_png
@@ -21,7 +23,7 @@ from vqa_pipeline.filling import FaultPolicy, extract_store
 from vqa_pipeline.hardware import choose_hardware
 from vqa_pipeline.presets import compose
 from vqa_pipeline.vision.blank import BlankExtractor
-from vqa_pipeline.vision.detector.pooling import pooling_table
+from vqa_pipeline.vision.detector.pooling import pooling_table, roi_align
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 from vqa_pipeline.vision.extraction import load_extractor
 from vqa_pipeline.vision.grid import GridExtractor
@@ -49,7 +51,7 @@ def detector(tmp_path_factory):
     ]
     training = settings.training.model_copy(update={"steps": 600, "batch_size": 4})
     settings = settings.model_copy(update={"training": training})
-    save_detector(folder, *train_detector(pictures, settings, CPU.device))
+    save_detector(folder, *train_detector(pictures, settings, CPU.device, Checkpoint(folder.parent)))
     return folder
 
 
@@ -175,3 +177,41 @@ def test_bfloat16_is_used_only_if_it_agrees_with_float32(shifts, kept, capsys):
         assert ("so it runs in float32" in capsys.readouterr().out) == (not kept)
     assert extractor.calls == 1  # the verdict is kept with the features
     assert {regions.features[0, 1] for regions in FeatureStore("out").values()} == {kept}
+
+
+@given(
+    st.integers(0, 2**32 - 1),
+    st.tuples(st.integers(1, 40), st.integers(1, 40)),
+    st.sampled_from([1, 6, 14]),
+    st.sampled_from([0, 2]),
+)
+def test_roi_align_by_table_equals_torchvisions_with_its_gradient(seed, sides, size, samples):
+    random = torch.Generator().manual_seed(seed)
+    maps = torch.randn(2, 3, *sides, generator=random).requires_grad_()
+    corners = 1.4 * torch.rand(20, 2, 2, generator=random).sort(1).values - 0.2  # some lie outside
+    boxes = (corners * torch.tensor(sides[::-1])).flatten(1)
+    boxes[0, 2:] = boxes[0, :2]
+    map_of_box = torch.arange(20) % 2
+    rois = torch.cat([map_of_box[:, None], boxes], dim=1)
+    results = [
+        (pooled, torch.autograd.grad(pooled.sin().sum(), maps))
+        for pooled in (
+            roi_align(maps, boxes - 0.5, map_of_box, size, samples),
+            stock_roi_align(maps, rois, size, sampling_ratio=samples, aligned=True),
+        )
+    ]
+    torch.testing.assert_close(*results, atol=2e-3, rtol=1e-4)
+
+
+@needs_detectron2
+def test_a_device_short_of_memory_gives_the_same_regions(detector):
+    def refuse_many(_, inputs):
+        if len(inputs[0]) > 5:
+            raise torch.OutOfMemoryError
+
+    extractor = load_extractor("regions", FeatureSettings.read(DEMO), detector)
+    extractor.hardware, picture = CPU, decode_picture(drawn(1000)[0])
+    expected = extractor(picture)
+    extractor.network.roi_heads.res5.register_forward_pre_hook(refuse_many)
+    np.testing.assert_allclose(extractor(picture).features, expected.features, atol=1e-4)
+    assert extractor.chunks.size == 4

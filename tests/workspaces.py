@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from tests.imports import PROJECT
+from vqa_pipeline.hashes import hash_file
 from vqa_pipeline.params import read_yaml
 from vqa_pipeline.presets import assign, compose, write_params
 
@@ -72,16 +73,21 @@ class Workspace:
         self.run("git", "add", "--all")
         self.run("git", "commit", "--quiet", "--allow-empty", "--message", "Test")
 
-    def run(self, *command, fails=False, **variables):
+    def _options(self, variables):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         own = {"PATH": path, "DVC_SITE_CACHE_DIR": f"{self.folder}-dvc-site"}
-        done = subprocess.run(
-            [str(part) for part in command],
-            cwd=self.folder,
-            env=os.environ | own | variables,
-            capture_output=True,
-            text=True,
+        return {"cwd": self.folder, "env": os.environ | own | variables, "text": True}
+
+    def start(self, *command, **variables):
+        """In a process group of its own, as a terminal or a scheduler would start it."""
+        options = self._options(variables | {"PYTHONUNBUFFERED": "1"})
+        return subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0, **options
         )
+
+    def run(self, *command, fails=False, **variables):
+        command = [str(part) for part in command]
+        done = subprocess.run(command, capture_output=True, **self._options(variables))
         assert bool(done.returncode) == fails, done.stdout + done.stderr
         return done
 
@@ -95,6 +101,13 @@ class Workspace:
         (line,) = (line for line in stderr.splitlines() if line.startswith("error: "))
         assert not list((self / "data").rglob("*.partial"))
         return line
+
+    def outputs(self):
+        files = [self / "dvc.lock", *(self / "data").rglob("*"), *(self / "metrics").iterdir()]
+        return {str(f.relative_to(self.folder)): hash_file(f) for f in files if f.is_file()}
+
+    def leftovers(self):
+        return [*self.folder.rglob("*.partial"), *self.folder.glob(".vqa/checkpoints/*/*")]
 
     def json(self, name):
         return json.loads((self / name).read_text())

@@ -20,7 +20,6 @@ from vqa_pipeline.workspace import workspace_root
 STAGE_FOLDERS = ("data", "metrics", ".vqa")
 # What the stages put in each folder that they replace. Anything else there is the user's.
 WRITTEN_BY_STAGES = {
-    "data/sources": ("*.json",),
     "data/tables": ("questions.parquet", "answers.parquet", "pictures.parquet", "boxes.parquet"),
     "data/scenes": ("train*", "val*", "test*", "boxed*", "unused"),
     "data/vocab": ("words.parquet", "vectors.safetensors"),

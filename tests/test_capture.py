@@ -1,0 +1,193 @@
+"""The GPU's path, as far as a CPU can run it: static shapes, resident features, graphs."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from benchmarks.workload import Workload
+from tests.test_model import small_model
+from vqa_pipeline.checkpoints import Checkpoint, seed_step
+from vqa_pipeline.console import InputError
+from vqa_pipeline.hardware import Chunks, choose_hardware
+from vqa_pipeline.models import kernels
+from vqa_pipeline.presets import compose
+from tests.imports import PROJECT
+from vqa_pipeline.training import loop
+from vqa_pipeline.training.batches import load_batches
+from vqa_pipeline.training.capture import CapturedStep, can_compile, compile_layers
+from vqa_pipeline.training.settings import TrainSettings
+from vqa_pipeline.training.shapes import room_needed, static_shapes
+from vqa_pipeline.training.step import TrainingStep
+
+CPU = choose_hardware("float32")
+ORDER = np.arange(24).reshape(6, 4)
+
+
+class Recording(TorchDispatchMode):
+    """A graph as CUDA keeps one: kernels and their memory, and nothing of the Python around them."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
+        assert "local_scalar" not in str(kernel), "a capture cannot read a value"
+        assert "nonzero" not in str(kernel), "a capture cannot have a shape that depends on values"
+        result = kernel(*args, **kwargs or {})
+        if "profiler" not in str(kernel):
+            # Aliases keep the memory, and the shape that it had, without holding the tensor itself.
+            kept = tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs or {}, result))
+            self.calls.append((kernel, *kept))
+        return result
+
+
+def record(work):
+    with Recording() as recording:
+        result = work()
+
+    @torch.no_grad()
+    def replay():
+        for kernel, args, kwargs, outputs in recording.calls:
+            if kernel.is_view or torch.Tag.inplace_view in kernel.tags or "empty" in str(kernel):
+                continue
+            for place, value in zip(*map(tree_leaves, (outputs, kernel(*args, **kwargs))), strict=True):
+                if place is not None and place.data_ptr() != value.data_ptr():
+                    place.copy_(value)
+        return result
+
+    return replay
+
+
+@pytest.fixture(autouse=True)
+def _with_the_gpus_kernels(monkeypatch):
+    monkeypatch.setattr(kernels, "_is_eager_cpu", lambda _: False)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # its LSTM has a hidden workspace
+
+
+@pytest.fixture(scope="module")
+def data():
+    with Workload.generate(0, ORDER.size).stored() as stored:
+        yield stored
+
+
+def static_batches(data):
+    examples, targets = data
+    needed = room_needed(*examples.counts(ORDER))
+    shapes = [*static_shapes(needed)[:3], *static_shapes(2 * needed)[3:]]
+    return list(load_batches(examples, list(ORDER), CPU, targets, shapes))
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 300), st.integers(1, 70))
+def test_two_static_shapes_hold_every_batch(seed, batches, size):
+    random = np.random.default_rng(seed)
+    words, regions = (random.integers(1, most, (batches, size)) for most in (15, 101))
+    shapes = static_shapes(room_needed(words, regions))
+    assert len(set(shapes)) <= 2
+    for shape, some_words, some_regions in zip(shapes, words, regions, strict=True):
+        needed = (sum(some_words), max(some_words), sum(some_regions), max(some_regions))
+        assert all(room >= need for room, need in zip(shape, needed, strict=True))
+
+
+def test_resident_features_give_the_batches_that_the_store_gives(data):
+    examples, _ = data
+    examples = examples.with_wrong_pictures(0)
+    resident = examples.resident_if_possible(CPU)
+    assert resident.resident
+    expected, found = (list(load_batches(e, list(ORDER), CPU)) for e in (examples, resident))
+    torch.testing.assert_close(found, expected, atol=0, rtol=0)
+
+
+def test_replayed_steps_equal_eager_ones_as_batches_rates_and_dropout_change(data):
+    results = []
+    for is_captured in (False, True):
+        step = TrainingStep(small_model().train(), CPU)
+        take, losses = CapturedStep(step, record) if is_captured else step, []
+        for number, batch in enumerate(2 * static_batches(data)):
+            seed_step(CPU.device, number)
+            step.rate.fill_(1e-3 / (1 + number))
+            losses.append(take(*batch))
+        results.append((losses, step.state))
+    assert len(take.graphs) == 2
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+def test_the_loop_ends_alike_with_captured_steps_and_static_shapes(data, monkeypatch, tmp_path, capsys):
+    def captured(network, hardware, _):
+        return (step := TrainingStep(network, hardware)), CapturedStep(step, record)
+
+    changes = ["train.epochs=2", "train.batch_size=4"]
+    settings, curves = TrainSettings.read(compose("base", changes, PROJECT / "presets")), []
+    for name in ("eager", "captured"):
+        network = small_model(dropout=0)
+        curves.append(loop.train(network, *data, settings, CPU, None, Checkpoint(tmp_path / name)))
+        monkeypatch.setattr(loop, "fastest_step", captured)
+    torch.testing.assert_close(*curves, atol=1e-2, rtol=0)
+    assert "The captured step agrees with the eager one on 3 batches" in capsys.readouterr().out
+
+
+def with_stale_inputs(step, batch):
+    return lambda _: record(lambda: step(*batch))
+
+
+def without_adam(step, _):
+    def faulty(work):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(step.optimiser, "step", lambda: None)
+            return record(work)
+
+    return faulty
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("fault", [with_stale_inputs, without_adam])
+def test_the_check_passes_a_sound_graph_and_stops_a_faulty_one(data, fault, precision):
+    step = TrainingStep(small_model().train(), choose_hardware(precision))
+    batches, before = static_batches(data)[:3], {k: v.clone() for k, v in step.state.items()}
+    CapturedStep(step, record).check(batches)
+    torch.testing.assert_close(step.state, before, atol=0, rtol=0)
+    with pytest.raises(InputError, match="differs from the eager one"):
+        CapturedStep(step, fault(step, batches[0])).check(batches)
+
+
+def test_each_kind_of_layer_compiles_to_one_graph_for_a_shape(data):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    results = []
+    for is_compiled in (False, True):
+        network = small_model(dropout=0).train()
+        if is_compiled:
+            compile_layers(network, backend)  # it allows no graph break
+        for batch, _ in static_batches(data)[:3]:
+            network(batch).square().mean().backward()
+        results.append([parameter.grad for parameter in network.parameters()])
+    assert len(graphs) == 2
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+
+
+def test_a_host_without_a_compiler_is_told_so_and_goes_on(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    with torch._inductor.config.patch({"cpp.cxx": ("no-such-compiler",)}):
+        assert not can_compile(CPU.device)
+    assert "torch cannot compile here" in capsys.readouterr().out
+
+
+def test_chunks_shrink_until_they_fit_and_then_stay_small():
+    chunks, tried = Chunks(512), []
+
+    def work(size, room=100):
+        tried.append(size)
+        if size > room:
+            raise torch.OutOfMemoryError
+        return size
+
+    assert (chunks.run(work), chunks.run(work), tried) == (64, 64, [512, 256, 128, 64, 64])
+    with pytest.raises(InputError, match="too little free memory"):
+        chunks.run(lambda size: work(size, room=0))
