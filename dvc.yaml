@@ -38,6 +38,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
@@ -64,6 +65,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
@@ -90,6 +92,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
@@ -114,6 +117,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
@@ -161,6 +165,7 @@ stages:
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/plain_pickles.py
@@ -208,6 +213,7 @@ stages:
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/params.py
       - vqa_pipeline/plain_pickles.py
@@ -256,6 +262,7 @@ stages:
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/cross_memory.py
       - vqa_pipeline/models/kernels.py
@@ -315,6 +322,7 @@ stages:
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/cross_memory.py
       - vqa_pipeline/models/kernels.py
@@ -346,6 +354,69 @@ stages:
           x: accuracy
           y: question_type
           title: Accuracy by question type
+
+  report:
+    cmd: python -m stages.report
+    params:
+      - evaluate.split
+      - evaluate.rule
+    deps:
+      - data/model
+      - data/features
+      - data/results
+      - data/tables/answers.parquet
+      - data/images/pictures.parquet
+      - metrics/accuracy.json
+      - metrics/training.csv
+      - stages/report.py
+      - stages/running.py
+      - vqa_pipeline/checksums.py
+      - vqa_pipeline/console.py
+      - vqa_pipeline/datasets/picture_files.py
+      - vqa_pipeline/datasets/picture_list.py
+      - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/downloads.py
+      - vqa_pipeline/evaluation/accuracy.py
+      - vqa_pipeline/evaluation/comparison.py
+      - vqa_pipeline/evaluation/explaining.py
+      - vqa_pipeline/evaluation/settings.py
+      - vqa_pipeline/features/layout.py
+      - vqa_pipeline/features/reader.py
+      - vqa_pipeline/features/record.py
+      - vqa_pipeline/files.py
+      - vqa_pipeline/hardware.py
+      - vqa_pipeline/hashes.py
+      - vqa_pipeline/inputs.py
+      - vqa_pipeline/installed.py
+      - vqa_pipeline/limits.py
+      - vqa_pipeline/models/cross_memory.py
+      - vqa_pipeline/models/inspection.py
+      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/settings.py
+      - vqa_pipeline/pages/drawing.py
+      - vqa_pipeline/pages/gallery.py
+      - vqa_pipeline/pages/rendering.py
+      - vqa_pipeline/pages/report.py
+      - vqa_pipeline/pages/templates/page.html
+      - vqa_pipeline/pages/templates/parts.html
+      - vqa_pipeline/pages/templates/report.html
+      - vqa_pipeline/pages/templates/style.css
+      - vqa_pipeline/params.py
+      - vqa_pipeline/ranks.py
+      - vqa_pipeline/tables.py
+      - vqa_pipeline/text/answers.py
+      - vqa_pipeline/text/normalise.py
+      - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/training/batches.py
+      - vqa_pipeline/training/card.py
+      - vqa_pipeline/training/resident.py
+      - vqa_pipeline/training/saved_model.py
+      - vqa_pipeline/training/shapes.py
+      - vqa_pipeline/vision/pictures.py
+      - vqa_pipeline/workspace.py
+    outs:
+      - data/report.html
 
 plots:
   - Training loss:

@@ -49,7 +49,7 @@ def main() -> None:
     for name in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
         shutil.copy(PROJECT / name, name)
     subprocess.run(["git", "init", "--quiet"], check=True)
-    write_params(Path("params.yaml"), compose("base", PARAMETERS, PROJECT / "presets"))
+    write_params(Path("params.yaml"), compose("base", PARAMETERS))
     generate(Path("inputs"), arguments.share)
 
     for stage in read_yaml(Path("dvc.yaml"))["stages"]:

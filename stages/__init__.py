@@ -1,0 +1,3 @@
+import time
+
+STARTED = time.time()  # before any stage's code is imported

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from stages.running import run_stage
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import replacing_folder
 from vqa_pipeline.tables import answered, read_table, write_table
 from vqa_pipeline.text.answers import count_answers, is_literal, soft_scores
 from vqa_pipeline.text.settings import AnswerSettings
+
+from .running import run_stage
 
 
 def main() -> None:

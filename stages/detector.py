@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from stages.running import checkpoint_folder, run_stage
 from vqa_pipeline.datasets.picture_files import Pictures
 from vqa_pipeline.datasets.picture_list import read_picture
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -13,6 +12,8 @@ from vqa_pipeline.inputs import STAMPS, Input, check_stamp
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.tables import read_table
 from vqa_pipeline.vision.detector.settings import DetectorSettings
+
+from .running import checkpoint_folder, run_stage
 
 OUT = Path("data/detector")
 

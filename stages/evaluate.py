@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from stages.running import run_stage
 from vqa_pipeline.evaluation.printing import format_scores
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
@@ -13,6 +12,8 @@ from vqa_pipeline.files import replacing, replacing_folder, write_json
 from vqa_pipeline.hardware import choose_hardware
 from vqa_pipeline.tables import read_side_by_side, write_table
 from vqa_pipeline.training.saved_model import SavedModel
+
+from .running import run_stage
 
 TABLES, RESULTS = Path("data/tables"), Path("data/results")
 
@@ -23,7 +24,6 @@ def main() -> None:
     settings.require_held_out(model.card.train["splits"])
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
     hardware = choose_hardware(settings.precision)
-    print(f"Evaluating on {hardware}")
     evaluation = evaluate(model, table, FeatureStore("data/features"), settings, hardware)
 
     with replacing_folder(RESULTS) as out:

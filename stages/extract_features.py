@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from stages.running import run_stage, snapshot
 from vqa_pipeline.datasets.picture_list import listed_pictures, questions_about
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.adopting import write_origin
@@ -18,6 +17,8 @@ from vqa_pipeline.filling import FaultPolicy, extract_store, import_store
 from vqa_pipeline.inputs import STAMPS, check_stamp
 from vqa_pipeline.ranks import is_launched, launch, wants_launching
 from vqa_pipeline.tables import read_table
+
+from .running import run_stage, snapshot
 
 OUT, ORIGIN = Path("data/features"), Path("data/features_origin.json")
 
@@ -56,7 +57,7 @@ def extract(
     if is_launched():
         extract_share(pictures, extractor, settings.precision)
         return None
-    helpers = partial(launch, "stages.extract_features") if wants_launching() else None
+    helpers = partial(launch, f"{__package__}.extract_features") if wants_launching() else None
     return extract_store(OUT, pictures, extractor, settings.precision, policy, helpers)
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from stages.running import run_stage
 from vqa_pipeline.datasets.picture_files import Pictures
 from vqa_pipeline.datasets.picture_list import TABLES, keys_of, with_keys
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -12,6 +11,8 @@ from vqa_pipeline.files import read_json, replacing_folder
 from vqa_pipeline.inputs import STAMPS
 from vqa_pipeline.tables import read_table, write_table
 from vqa_pipeline.vision.detector.settings import DetectorSettings
+
+from .running import run_stage
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from stages.running import run_stage
 from vqa_pipeline.datasets.coco_boxes import read_boxes
 from vqa_pipeline.datasets.reading import read_dataset
 from vqa_pipeline.datasets.scene_files import write_scenes
@@ -12,6 +11,8 @@ from vqa_pipeline.files import read_json, replacing_folder
 from vqa_pipeline.inputs import STAMPS, check_stamp
 from vqa_pipeline.tables import write_table
 from vqa_pipeline.vision.detector.settings import DetectorSettings
+
+from .running import run_stage
 
 
 def main() -> None:

@@ -9,17 +9,20 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from vqa_pipeline.console import InputError, exit_on_error, some_of
-from vqa_pipeline.files import locked, remove_partials
+from vqa_pipeline.files import locked, read_json, remove_partials
 from vqa_pipeline.hashes import hash_file, hash_of
+from vqa_pipeline.installed import STAGES_PACKAGE, hashes_of_code, stamp_of_code
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
 from vqa_pipeline.ranks import Rank, is_launched
 from vqa_pipeline.workspace import CHECKPOINTS, kept_work
 
-STARTED = time.time()  # a stage imports this module before the code that it runs
+from . import STARTED
+
 NOTES, LOCK_FILE = Path(".dvc/tmp/vqa"), Path("dvc.lock")
 
 
@@ -51,6 +54,12 @@ def snapshot(name: str, check_times: bool = True) -> dict[str, object]:
     if check_times:  # such a file may differ from the code that was imported
         code = {file: file.stat().st_mtime for file in files if file.suffix == ".py"}
         _refuse([str(file) for file, at in code.items() if STARTED < at <= time.time()], name)
+    if __package__ == STAGES_PACKAGE and (stamp := Path(stamp_of_code(name))) in deps:
+        stamped, code_now = read_json(stamp, dict), hashes_of_code()[name]
+        if stamped != code_now:
+            raise InputError(
+                "the installed package changed after the sources stage; run `dvc repro`"
+            )
     # A store's shards are one folder deeper, and its index names them by their content.
     return values | {str(file): hash_file(file) for file in files}
 
@@ -80,6 +89,7 @@ def _drop_recorded_checkpoints() -> None:
         note.unlink(missing_ok=True)
 
 
+@cache
 def _stage(name: str) -> dict[str, Any]:
     return read_yaml(Path("dvc.yaml"))["stages"][name]
 

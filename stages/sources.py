@@ -2,12 +2,19 @@
 
 from pathlib import Path
 
-from stages.running import run_stage
 from vqa_pipeline.features.adopting import adopt_shards
 from vqa_pipeline.files import replacing_folder, write_json
 from vqa_pipeline.inputs import STAMPS, stamp
+from vqa_pipeline.installed import (
+    STAGES_PACKAGE,
+    hashes_of_code,
+    require_current_pipeline,
+    stamp_of_code,
+)
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.plan import Plan
+
+from .running import run_stage
 
 
 def main() -> None:
@@ -21,8 +28,12 @@ def main() -> None:
         "detector_source": plan.detector_source,
         "saved_extractor": plan.saved_extractor,
     }
+    code = {}
+    if __package__ == STAGES_PACKAGE:
+        require_current_pipeline()
+        code = {Path(stamp_of_code(name)).stem: files for name, files in hashes_of_code().items()}
     with replacing_folder(STAMPS) as folder:
-        for subject, content in (stamps | choices).items():
+        for subject, content in (stamps | choices | code).items():
             write_json(folder / f"{subject}.json", content)
 
 

@@ -12,12 +12,11 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from stages.running import checkpoint_folder, run_stage
 from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.checksums import read_checked
 from vqa_pipeline.console import InputError
 from vqa_pipeline.evaluation.accuracy import Scorer
-from vqa_pipeline.evaluation.answering import Answerer, require_boxes
+from vqa_pipeline.evaluation.answering import Answerer, for_answering, require_boxes
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.files import replacing
 from vqa_pipeline.hardware import Hardware, choose_hardware
@@ -36,6 +35,8 @@ from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.start import carried_network, freeze, fresh_network
 from vqa_pipeline.training.together import process_group
 
+from .running import checkpoint_folder, run_stage
+
 QUESTION_TABLES = (
     Path("data/encoded_questions.parquet"),
     Path("data/tables/answers.parquet"),
@@ -49,7 +50,7 @@ Validator = Callable[[], float]
 
 def main() -> None:
     if wants_launching():
-        launch("stages.train")
+        launch(f"{__package__}.train")
         return
     model, settings = ModelSettings.read(), TrainSettings.read()
     hardware = choose_hardware(settings.precision)
@@ -102,6 +103,7 @@ def set_up(
         tokeniser=vocabulary.schema.metadata[b"tokeniser"].decode(),
         max_tokens=examples.token_ids.shape[1],
         extractor=store.manifest.extractor,
+        feature_precision=store.manifest.precision,
         train=settings.model_dump() | {"init_from": start and saved.card.weights_sha256},
         skipped_questions=skipped,
         commonest_answer=count_answers(rows, literal).most_common(1)[0][0],
@@ -112,6 +114,7 @@ def set_up(
     validate = None
     if "val" not in settings.splits and has_answers(table, "val"):
         val = answered(table, ["val"], "dataset")
+        hardware = for_answering(hardware, settings.precision, network, len(val))
         validate = validator(
             network, Answerer(card, val, store, hardware), Scorer(val, literal=literal)
         )

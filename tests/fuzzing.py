@@ -30,7 +30,7 @@ from PIL import Image
 from tests.imports import PROJECT
 from tests.test_store import as_lists, random_regions, write_store
 from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.console import InputError, PictureError
+from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets import coco_boxes, own_table, visual_genome, vizwiz, vqa_json
 from vqa_pipeline.datasets.picture_list import all_pictures
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -47,7 +47,20 @@ from vqa_pipeline.training.card import read_card
 from vqa_pipeline.vision.pictures import decode_picture
 
 MORE_MEMORY, SECONDS_EACH = 1 << 30, 10
-ODD = (b"\0", b'"', b"\n", b"\t", b",", b"-1", b"1e999", b"9" * 30, b"null", b"[]", b"{}", b"\xff" * 4)
+ODD = (
+    b"\0",
+    b'"',
+    b"\n",
+    b"\t",
+    b",",
+    b"-1",
+    b"1e999",
+    b"9" * 30,
+    b"null",
+    b"[]",
+    b"{}",
+    b"\xff" * 4,
+)
 COLUMNS = DatasetSettings.read(read_yaml(PROJECT / "presets/base.yaml")).columns
 
 
@@ -82,13 +95,15 @@ def given(name):
 
 def features_of(kind, *names):
     for entry in foreign.read_entries(kind, [Input("f", n, telling_name=n) for n in names]):
-        with contextlib.suppress(PictureError):
-            encode_record(entry.regions())
+        encode_record(entry.regions())
 
 
 def users_files():
     """Each file's name, with what reads it."""
-    rows = [{"image": f"{n}.png", "question": "Is it, or not?", "answer": "['a', 'b']"} for n in range(3)]
+    rows = [
+        {"image": f"{n}.png", "question": "Is it, or not?", "answer": "['a', 'b']"}
+        for n in range(3)
+    ]
     frame = pd.DataFrame(rows)
     frame.to_parquet("t.parquet")
     frame.to_excel("t.xlsx")
@@ -163,7 +178,9 @@ def users_files():
 
 
 def our_files():
-    write_table(Path("table.parquet"), pa.table({"a": [1, 2], "b": [["x"], []]}, metadata={"k": "v"}))
+    write_table(
+        Path("table.parquet"), pa.table({"a": [1, 2], "b": [["x"], []]}, metadata={"k": "v"})
+    )
     write_store("store", {"a": random_regions(0), "b": random_regions(1)})
     Checkpoint(Path()).save({"w": torch.arange(9.0)}, 3)
     Path("model").mkdir()

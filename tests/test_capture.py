@@ -15,7 +15,6 @@ from vqa_pipeline.console import InputError
 from vqa_pipeline.hardware import Chunks, choose_hardware
 from vqa_pipeline.models import kernels
 from vqa_pipeline.presets import compose
-from tests.imports import PROJECT
 from vqa_pipeline.training import loop
 from vqa_pipeline.training.batches import load_batches
 from vqa_pipeline.training.capture import CapturedStep, can_compile, compile_layers
@@ -28,7 +27,7 @@ ORDER = np.arange(24).reshape(6, 4)
 
 
 class Recording(TorchDispatchMode):
-    """A graph as CUDA keeps one: kernels and their memory, and nothing of the Python around them."""
+    """A graph as CUDA keeps one: kernels and their memory, without the Python around them."""
 
     def __init__(self):
         super().__init__()
@@ -54,7 +53,9 @@ def record(work):
         for kernel, args, kwargs, outputs in recording.calls:
             if kernel.is_view or torch.Tag.inplace_view in kernel.tags or "empty" in str(kernel):
                 continue
-            for place, value in zip(*map(tree_leaves, (outputs, kernel(*args, **kwargs))), strict=True):
+            for place, value in zip(
+                *map(tree_leaves, (outputs, kernel(*args, **kwargs))), strict=True
+            ):
                 if place is not None and place.data_ptr() != value.data_ptr():
                     place.copy_(value)
         return result
@@ -115,12 +116,14 @@ def test_replayed_steps_equal_eager_ones_as_batches_rates_and_dropout_change(dat
     torch.testing.assert_close(*results, atol=0, rtol=0)
 
 
-def test_the_loop_ends_alike_with_captured_steps_and_static_shapes(data, monkeypatch, tmp_path, capsys):
+def test_the_loop_ends_alike_with_captured_steps_and_static_shapes(
+    data, monkeypatch, tmp_path, capsys
+):
     def captured(network, hardware, _):
         return (step := TrainingStep(network, hardware)), CapturedStep(step, record)
 
     changes = ["train.epochs=2", "train.batch_size=4"]
-    settings, curves = TrainSettings.read(compose("base", changes, PROJECT / "presets")), []
+    settings, curves = TrainSettings.read(compose("base", changes)), []
     for name in ("eager", "captured"):
         network = small_model(dropout=0)
         curves.append(loop.train(network, *data, settings, CPU, None, Checkpoint(tmp_path / name)))

@@ -1,16 +1,16 @@
 import hashlib
 import io
-import zipfile
-from random import Random
-
-import huggingface_hub
 import os
 import subprocess
 import sys
 import time
-import pytest
-from tests.imports import PROJECT
+import zipfile
+from random import Random
 
+import huggingface_hub
+import pytest
+
+from tests.imports import PROJECT
 from tests.servers import serving
 from vqa_pipeline.console import InputError
 from vqa_pipeline.downloads import place_of

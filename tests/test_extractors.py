@@ -11,7 +11,6 @@ from torchvision.ops import box_iou, roi_pool
 from torchvision.ops import roi_align as stock_roi_align
 
 from tests.conftest import needs_detectron2
-from tests.imports import PROJECT
 from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.picture_list import Picture
@@ -30,7 +29,7 @@ from vqa_pipeline.vision.grid import GridExtractor
 from vqa_pipeline.vision.imagenet import load_imagenet
 from vqa_pipeline.vision.pictures import decode_picture
 
-BASE, DEMO = (compose(name, folder=PROJECT / "presets") for name in ("base", "demo"))
+BASE, DEMO = (compose(name) for name in ("base", "demo"))
 CPU = choose_hardware("float32")
 
 
@@ -51,7 +50,9 @@ def detector(tmp_path_factory):
     ]
     training = settings.training.model_copy(update={"steps": 600, "batch_size": 4})
     settings = settings.model_copy(update={"training": training})
-    save_detector(folder, *train_detector(pictures, settings, CPU.device, Checkpoint(folder.parent)))
+    save_detector(
+        folder, *train_detector(pictures, settings, CPU.device, Checkpoint(folder.parent))
+    )
     return folder
 
 
@@ -134,9 +135,7 @@ def test_a_grid_cell_describes_its_own_box():
 
 
 def test_an_unknown_network_is_never_replaced_by_random_weights():
-    settings = FeatureSettings.read(
-        compose("base", ["features.grid.network=resnet5"], PROJECT / "presets")
-    )
+    settings = FeatureSettings.read(compose("base", ["features.grid.network=resnet5"]))
     with pytest.raises(InputError, match=r"features\.grid\.network is 'resnet5'"):
         load_extractor("grid", settings, Path())
 

@@ -16,7 +16,8 @@ from tests.test_real_data import slice_files
 from tests.test_vqa2_preset import addresses_at, official_zips
 from tests.workspaces import Workspace
 from vqa_pipeline.features import FeatureStore
-from vqa_pipeline.tables import read_side_by_side
+from vqa_pipeline.predict import Predictor
+from vqa_pipeline.tables import read_side_by_side, read_table
 
 pytestmark = pytest.mark.full_size
 
@@ -49,6 +50,15 @@ def test_demo_sees(demo):
     scores = demo.scores()
     assert scores["overall"] >= max(90, scores["shuffled_images"] + 30)
     assert scores["pictures_also_in_training"] == 0
+
+
+@needs_detectron2
+def test_predictor_repeats_every_answer_of_the_demos_evaluation(demo):
+    predictor = Predictor(demo / "data/model")
+    rows = read_table(demo / "data/results/val.parquet").to_pylist()
+    asked = [(demo / f"data/scenes/val/{row['image_id']}.png", row["question"]) for row in rows]
+    assert len(rows) > 4000
+    assert [predictor.ask(*one).answer for one in asked] == [row["answer"] for row in rows]
 
 
 @needs_detectron2

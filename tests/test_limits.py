@@ -1,5 +1,4 @@
 import gzip
-import json
 import os
 import subprocess
 import sys
@@ -36,7 +35,7 @@ def test_readers_meet_mutated_files_with_our_own_errors_alone():
 
 def read_table_in(name):
     changes = ["dataset.root=.", f"dataset.train.questions={name}", "dataset.holdout=0"]
-    return read_dataset(DatasetSettings.read(compose("table", changes, PROJECT / "presets")))
+    return read_dataset(DatasetSettings.read(compose("table", changes)))
 
 
 def rows(count, question="Is it?", answer="yes"):
@@ -100,9 +99,11 @@ def test_a_file_without_line_ends_is_not_read_whole(monkeypatch):
 
 
 def test_a_picture_may_reach_the_limit_on_regions_and_not_pass_it():
-    Path("f").mkdir()
     for count in (1024, 1025):
-        np.savez(f"f/{count}", x=np.ones((count, 2)), bbox=np.ones((count, 4)), image_w=1, image_h=1)
-    assert len(imported("npz", "f", ["1024"])["1024"].boxes) == 1024
+        Path(f"f{count}").mkdir()
+        np.savez(
+            f"f{count}/7", x=np.ones((count, 2)), bbox=np.ones((count, 4)), image_w=1, image_h=1
+        )
+    assert len(imported("npz", "f1024", ["7"])["7"].boxes) == 1024
     with pytest.raises(InputError, match="more than 1,024 regions"):
-        imported("npz", "f", ["1025"])
+        imported("npz", "f1025", ["7"])

@@ -6,7 +6,6 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from tests.imports import PROJECT
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.reading import read_dataset
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -24,7 +23,7 @@ CLEAN = pd.DataFrame(ROWS, columns=HEADER)
 def read(name, *assignments, preset="table"):
     own = ["dataset.root=.", f"dataset.train.questions={name}", "dataset.holdout=0"]
     changes = own + [f"dataset.{assignment}" for assignment in assignments]
-    tables = read_dataset(DatasetSettings.read(compose(preset, changes, PROJECT / "presets")))
+    tables = read_dataset(DatasetSettings.read(compose(preset, changes)))
     table = tables["questions"].to_pandas().assign(**tables["answers"].to_pandas())
     return table.assign(answers=table.answers.map(list))
 

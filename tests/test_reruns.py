@@ -8,7 +8,7 @@ from tests.conftest import needs_detectron2
 from tests.workspaces import TINY, Workspace
 
 TEXT = {"build_vocab", "encode_questions", "build_answers"}
-MODEL = {"train", "evaluate"}
+MODEL = {"train", "evaluate", "report"}
 PICTURES = 18
 
 
@@ -61,7 +61,7 @@ def test_a_second_workspace_gives_the_same_lock_with_other_loader_workers(finish
         ({"answers.min_count": 5}, {"build_answers"} | MODEL, 0),
         ({"model.levels": "last"}, MODEL, 0),
         ({"train.seed": 1}, MODEL, 0),
-        ({"evaluate.rule": 2016}, {"evaluate"}, 0),
+        ({"evaluate.rule": 2016}, {"evaluate", "report"}, 0),
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
@@ -86,6 +86,7 @@ def test_a_parameter_reruns_what_it_can_affect(workspace, change, stages, extrac
         ("stages/build_answers.py", {"build_answers"}, 0),
         ("vqa_pipeline/training/loop.py", {"train"}, 0),
         ("vqa_pipeline/evaluation/scores.py", {"evaluate"}, 0),
+        ("vqa_pipeline/pages/templates/style.css", {"report"}, 0),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -123,7 +124,7 @@ def test_other_selection_code_never_reuses_features(workspace):
     ],
 )
 def test_an_edit_during_a_stage_is_not_filed_with_its_old_result(workspace, edit, named):
-    line = '    print(f"Evaluating on'
+    line = "    hardware = choose_"
     workspace.replace("stages/evaluate.py", line, f'    __import__("os").system("{edit}")\n{line}')
     assert f"{named} changed while evaluate ran" in workspace.error()
 

@@ -11,7 +11,6 @@ from random import Random
 import numpy as np
 import pytest
 import safetensors.torch
-import torch
 
 from tests.conftest import needs_detectron2
 from tests.soak import ALWAYS_SAVING, interrupt, small_workspace
@@ -88,7 +87,8 @@ def test_a_full_disk_is_named_and_costs_nothing(unharmed, tmp_path):
         }}
         fail prepare 100; dvc repro images
         fail detector 500; dvc repro detector build_answers encode_questions
-        fail extract_features 300; dvc repro extract_features
+        dvc repro sources  # which frees the room of the checkpoint
+        fail extract_features 100; dvc repro extract_features
         fail train 200; dvc repro
         cp -a . {workspace.folder}
     """
@@ -134,7 +134,10 @@ def test_a_loss_that_is_not_finite_leaves_a_finite_checkpoint(workspace):
     )
     message = workspace.run("dvc", "repro", fails=True, **ALWAYS_SAVING).stderr
     (checkpoint,) = workspace.folder.glob(checkpoint_of("train"))
-    assert f"not finite; lower train.learning_rate. The last good checkpoint is {checkpoint}" in message
+    assert (
+        f"not finite; lower train.learning_rate. The last good checkpoint is {checkpoint}"
+        in message
+    )
     assert all(np.isfinite(array).all() for array in np.load(checkpoint).values())
     workspace.run("vqa", "clean", "--checkpoints", "--yes")
     assert not workspace.leftovers()
@@ -149,8 +152,10 @@ def test_a_stage_that_outlives_its_dvc_and_a_second_run_do_no_harm(workspace, tm
         until(workspace, checkpoint_of("train"))()
         os.killpg(first.pid, signal.SIGSTOP)
         assert "busy" in workspace.run("dvc", "repro", fails=True).stderr
+        os.killpg(first.pid, signal.SIGCONT)
         first.kill()  # DVC alone
         first.wait()
+        os.killpg(first.pid, signal.SIGSTOP)
         with workspace.start("dvc", "repro") as second:
             assert any("Waiting for another run of train" in line for line in second.stdout)
             os.killpg(first.pid, signal.SIGCONT)
@@ -165,7 +170,9 @@ def test_queued_experiments_side_by_side_share_one_extraction(workspace, tmp_pat
     expected = workspace.copy(tmp_path / "alone")
     expected.repro()
     for seed in (0, 1):
-        workspace.run("dvc", "exp", "run", "--queue", "-n", f"seed{seed}", "-S", f"train.seed={seed}")
+        workspace.run(
+            "dvc", "exp", "run", "--queue", "-n", f"seed{seed}", "-S", f"train.seed={seed}"
+        )
     workspace.run("dvc", "exp", "run", "--run-all", "--jobs", "2")
     logs = "".join(workspace.run("dvc", "queue", "logs", f"seed{n}").stdout for n in (0, 1))
     assert sum(map(int, re.findall(r"Extracting (\d+) of", logs))) == 2
@@ -173,7 +180,9 @@ def test_queued_experiments_side_by_side_share_one_extraction(workspace, tmp_pat
     assert workspace.outputs() == expected.outputs()
 
 
-def test_a_pulled_clone_trains_without_extracting_and_extracts_only_what_is_new(workspace, tmp_path):
+def test_a_pulled_clone_trains_without_extracting_and_extracts_only_what_is_new(
+    workspace, tmp_path
+):
     workspace.run("dvc", "remote", "add", "--default", "shared", tmp_path / "remote")
     workspace.run("dvc", "push")
     workspace.commit()
@@ -189,7 +198,7 @@ def test_a_pulled_clone_trains_without_extracting_and_extracts_only_what_is_new(
     unlinked = {"PYTHONPATH": str(tmp_path)}
     clone.run("dvc", "pull", **unlinked)
     clone.set({"train.epochs": 1})
-    assert clone.repro(**unlinked).stages == {"train", "evaluate"}
+    assert clone.repro(**unlinked).stages == {"train", "evaluate", "report"}
     clone.set({"dataset.scenes.val": 5})
     assert clone.repro(**unlinked).extracted == 1
     assert {path.stat().st_nlink for path in (clone / "data/features/shards").iterdir()} == {1}
@@ -203,7 +212,9 @@ def test_two_processes_extract_and_train_as_one_does(workspace, tmp_path):
     two.run("vqa", "clean", "--yes")
     shutil.rmtree(two / ".dvc/cache/runs")
     shutil.rmtree(two / "data/model")
-    said = two.run("dvc", "repro", "--force", "--downstream", "extract_features", VQA_LAUNCHER=TWO_PROCESSES)
+    said = two.run(
+        "dvc", "repro", "--force", "--downstream", "extract_features", VQA_LAUNCHER=TWO_PROCESSES
+    )
     assert all(f"process {n} of 2" in said.stderr for n in (1, 2))
     assert "Extracting 0 of 106" in said.stdout
     assert said.stdout.count("in each of 2 processes") == 1
@@ -214,7 +225,7 @@ def test_two_processes_extract_and_train_as_one_does(workspace, tmp_path):
     assert features(two.outputs()) == features(workspace.outputs())
     # Adam magnifies rounding where a gradient is truly zero, so biases are left out.
     matrices = [{k: v for k, v in weights(w).items() if v.dim() > 1} for w in (two, workspace)]
-    torch.testing.assert_close(*matrices, atol=2e-4, rtol=0)
+    assert all((matrices[0][name] - one).abs().mean() < 2e-5 for name, one in matrices[1].items())
     curves = [(w / "metrics/training.csv").read_text() for w in (two, workspace)]
     assert curves[0] == curves[1]
 
@@ -225,7 +236,9 @@ def test_two_processes_extract_and_train_as_one_does(workspace, tmp_path):
         ("data/tables/questions.parquet", "encode_questions"),
         ("data/vocab/vectors.safetensors", "train"),
         ("data/model/model.json", "evaluate"),
-        pytest.param("data/detector/weights.safetensors", "extract_features", marks=needs_detectron2),
+        pytest.param(
+            "data/detector/weights.safetensors", "extract_features", marks=needs_detectron2
+        ),
     ],
 )
 def test_an_altered_output_is_named_by_the_stage_that_reads_it(workspace, name, stage):

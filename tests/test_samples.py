@@ -39,7 +39,7 @@ def test_a_saved_store_and_model_give_what_they_gave(sample):
 @needs_detectron2
 def test_a_saved_models_detector_makes_the_same_features(sample):
     store = FeatureStore(sample / "features")
-    params = compose("base", ["features.precision=float32"], PROJECT / "presets")
+    params = compose("base", ["features.precision=float32"])
     settings = FeatureSettings.read(params).as_used_by(store.manifest.extractor)
     extractor = load_extractor("regions", settings, sample / "model/detector")
     assert extractor.identity == store.manifest.extractor

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 import torch
 
-from tests.imports import PROJECT
 from tests.test_store import EXTRACTOR, random_regions, write_store
 from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.console import InputError
@@ -27,7 +26,7 @@ from vqa_pipeline.training.seen import fingerprint_examples
 from vqa_pipeline.training.settings import Part, TrainSettings
 from vqa_pipeline.training.start import PARTS, carried_network, freeze
 
-DEMO, PAPER = (compose(name, folder=PROJECT / "presets") for name in ("demo", "paper"))
+DEMO, PAPER = (compose(name) for name in ("demo", "paper"))
 WORDS, ANSWERS = ["PAD", "UNK", "what", "which"], ["ant", "bee", "cat", "dog"]
 PICTURES = {answer: random_regions(n, count=9 - n) for n, answer in enumerate(ANSWERS)}
 

@@ -8,7 +8,6 @@ from random import Random
 import pytest
 
 from tests.conftest import needs_detectron2
-from tests.imports import PROJECT
 from tests.servers import serving
 from tests.test_downloads import corrupted, zipped
 from tests.test_published_detectors import write_narrow_detector
@@ -40,7 +39,7 @@ def official_zips(reference):
 
 
 def addresses_at(server, preset):
-    params = compose(preset, folder=PROJECT / "presets")
+    params = compose(preset)
     return {
         key: re.sub("^https?://[^/]+", server.address, value)
         for key, value in leaves(params)
@@ -111,4 +110,4 @@ def test_visual_genome_about_val_pictures_is_refused_unless_val_is_trained_on():
     from vqa_pipeline.console import InputError
 
     with pytest.raises(InputError, match="extra_val, whose pictures are val's"):
-        compose("vqa2", ["train.splits=[train, extra, extra_val]"], PROJECT / "presets")
+        compose("vqa2", ["train.splits=[train, extra, extra_val]"])

@@ -42,14 +42,17 @@ class Workspace:
         (folder / ".dvc").mkdir()
         for name in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             shutil.copy(PROJECT / name, folder / name)
-        write_params(folder / "params.yaml", compose(preset, folder=PROJECT / "presets"))
+        write_params(folder / "params.yaml", compose(preset))
         workspace = cls(folder)
         workspace.set(changes)
-        workspace.run("git", "init", "--quiet")
-        workspace.run("git", "config", "user.name", "Test")
-        workspace.run("git", "config", "user.email", "test@example.com")
-        workspace.commit()
+        workspace.start_git()
         return workspace
+
+    def start_git(self):
+        self.run("git", "init", "--quiet")
+        self.run("git", "config", "user.name", "Test")
+        self.run("git", "config", "user.email", "test@example.com")
+        self.commit()
 
     def copy(self, folder):
         shutil.copytree(self.folder, folder, symlinks=True)

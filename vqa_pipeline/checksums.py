@@ -21,8 +21,11 @@ def signed(data: bytes) -> bytes:
 
 
 def read_checked(path: Path) -> bytes:
+    return checked(path.read_bytes(), path)
+
+
+def checked(data: bytes, path: Path) -> bytes:
     """Release 0.1 wrote no checksums, so a file without one passes."""
-    data = path.read_bytes()
     text = data.replace(b"\r\n", b"\n") if path.suffix == ".json" else data  # as git may leave it
     before, label, after = text.rpartition(LABEL)
     if label and signed(b"".join([before, label, ZEROS, after[len(ZEROS) :]])) != text:

@@ -19,20 +19,58 @@ app = typer.Typer(
 )
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter too."),
+]
+Model = Annotated[Path, typer.Option("--model", help="A model folder.")]
+ExtractorName = Annotated[
+    str | None,
+    typer.Option(
+        "--extractor",
+        help="For a model of imported features: visual_genome, visual_genome_36 or a model folder.",
+    ),
+]
+TRAINED = Path("data/model")
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    preset: Annotated[str, typer.Option(help="The parameters to start from.")] = "demo",
+    assignments: Assignments = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Give a workspace this release's stages.")
+    ] = False,
+) -> None:
+    """Make a DVC workspace that runs the installed package."""
+    from vqa_pipeline.commands.init import init_workspace, update_workspace
+
+    if update:
+        update_workspace(folder)
+    else:
+        init_workspace(folder, preset, assignments or ())
+
+
+@app.command()
+def doctor() -> None:
+    """Check the environment, device, disk and inputs, and say what to do."""
+    from vqa_pipeline.commands.doctor import examine
+
+    examine()
 
 
 @app.command()
 def preset(
-    name: Annotated[str, typer.Argument(help="A file in presets/, without .yaml.")],
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", "-S", metavar="KEY=VALUE", help="Change a parameter too."),
-    ] = None,
+    name: Annotated[str, typer.Argument(help="Such as demo, table or vqa2.")],
+    assignments: Assignments = None,
 ) -> None:
     """Replace params.yaml with a preset, and show what changes."""
+    from vqa_pipeline.commands.stages import require_workspace
     from vqa_pipeline.params import PARAMS, leaves, read_yaml
     from vqa_pipeline.presets import compose, write_params
 
+    require_workspace()
     params = compose(name, assignments or ())
     before = {}
     with suppress(FileNotFoundError, InputError):
@@ -42,6 +80,99 @@ def preset(
     for key, value in changed.items():
         print(f"{key}: {json.dumps(before.get(key), default=str)} -> {json.dumps(value)}")
     print(f"{PARAMS} is now the {name} preset; {len(changed)} parameters changed.")
+
+
+@app.command()
+def ask(
+    image: Path,
+    questions: Annotated[list[str], typer.Argument(metavar="QUESTION...")],
+    model: Model = TRAINED,
+    extractor: ExtractorName = None,
+    top: Annotated[int, typer.Option(min=1, help="How many answers to list.")] = 5,
+    attention: Annotated[
+        Path | None, typer.Option(help="Save the picture with its attended regions here.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON each.")] = False,
+) -> None:
+    """Answer questions about a picture."""
+    from vqa_pipeline.commands import ask as asking
+    from vqa_pipeline.predict import Predictor
+
+    files = asking.attention_files(attention, image, len(questions))
+    with redirect_stdout(sys.stderr):
+        predictor = Predictor(model, extractor)
+    asking.ask(predictor, image, questions, top, files, as_json)
+
+
+@app.command()
+def predict(
+    table: Annotated[str, typer.Argument(help="With a column of pictures and one of questions.")],
+    images: Annotated[str, typer.Argument(help="A folder or zip of pictures.")],
+    out: Annotated[Path, typer.Argument(help="A new .csv, .json, .jsonl or .parquet file.")],
+    model: Model = TRAINED,
+    extractor: ExtractorName = None,
+    image_column: Annotated[str | None, typer.Option(help="If it has no usual name.")] = None,
+    question_column: Annotated[str | None, typer.Option(help="If it has no usual name.")] = None,
+) -> None:
+    """Answer every question of a table."""
+    from vqa_pipeline.commands.predict import Questions
+    from vqa_pipeline.datasets.settings import Columns
+    from vqa_pipeline.predict import Predictor
+
+    named = {"image": image_column, "question": question_column}
+    columns = Columns.model_validate(dict.fromkeys(Columns.model_fields) | named)
+    Questions(table, images, out, columns).answer(Predictor(model, extractor))
+
+
+@app.command()
+def serve(
+    model: Model = TRAINED,
+    extractor: ExtractorName = None,
+    host: Annotated[str, typer.Option(help="Anyone who can reach it can use it.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 7860,
+) -> None:
+    """Serve a page on which to ask about pictures."""
+    from vqa_pipeline.commands.serve import serve as serve_page
+
+    serve_page(model, extractor, host, port)
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    model: Model = TRAINED,
+    extractor: ExtractorName = None,
+) -> None:
+    """Write the model with its extractor, as one folder that works anywhere."""
+    from vqa_pipeline.model_extractor import export_model
+
+    export_model(model, folder, extractor)
+    print(f"The model is in {folder}; try `vqa ask --model {folder} IMAGE QUESTION`")
+
+
+@app.command()
+def compare(
+    first: Annotated[str, typer.Argument(metavar="A", help="A git revision or an experiment.")],
+    second: Annotated[str, typer.Argument(metavar="[B]", help="Another.")] = "workspace",
+    page: Annotated[Path, typer.Option(help="The page to write.")] = Path("data/comparison.html"),
+    as_json: AsJson = False,
+) -> None:
+    """Say whether two runs differ by more than noise, and show where they disagree."""
+    from vqa_pipeline.commands.compare import compare as compare_runs
+
+    compare_runs(first, second, page, as_json)
+
+
+@app.command()
+def ablate(
+    seeds: Annotated[int, typer.Option(min=1, help="How many, from train.seed on.")] = 3,
+    name: Annotated[str, typer.Option(help="What the experiments' names start with.")] = "ablation",
+    as_json: AsJson = False,
+) -> None:
+    """Run the paper's table 1 as DVC experiments, and print its means and spread."""
+    from vqa_pipeline.commands.ablate import ablate as run_table
+
+    run_table(seeds, name, as_json)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """What a stage or command shows its user: progress bars, and errors in one line."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
@@ -24,7 +25,7 @@ def exit_on_error(main: Callable[[], object]) -> None:
     try:
         main()
     except (InputError, OSError) as error:
-        sys.exit("error: " + " ".join(line.strip() for line in str(error).splitlines()))
+        sys.exit(printable("error: " + " ".join(map(str.strip, str(error).splitlines()))))
     except KeyboardInterrupt:
         print("\nInterrupted. The same command continues from the work kept.", file=sys.stderr)
         sys.exit(130)
@@ -38,6 +39,11 @@ def progress(
     return tqdm(
         items, title, total, unit=f" {unit}", initial=done, mininterval=seconds, maxinterval=seconds
     )
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that users' text cannot steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
 def some_of(names: Sequence[object], shown: int = 5) -> str:

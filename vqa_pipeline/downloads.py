@@ -12,20 +12,23 @@ from platformdirs import user_cache_path
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import locked, read_json, write_json
 from vqa_pipeline.hashes import hash_file, hash_of
-from vqa_pipeline.limits import ARCHIVE_ERRORS, require_modest_zip
+from vqa_pipeline.limits import archive_faults_as, require_modest_zip
 
 PLAIN_BYTES = {"Accept-Encoding": "identity"}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("VQA_CACHE") or user_cache_path("vqa-pipeline")).expanduser()
 
 
 def place_of(url: str) -> Path:
     """Where a download is kept, and so where a copy can be put by hand."""
     address = urlsplit(url)
-    cache = Path(os.environ.get("VQA_CACHE") or user_cache_path("vqa-pipeline")).expanduser()
     *folders, name = (
         part for part in f"host/{unquote(address.path)}".split("/") if part.strip(".")
     )
     query = [hash_of(address.query)[:8]] if address.query else []
-    return cache.joinpath(address.hostname or "", *folders[1:], *query, name)
+    return cache_folder().joinpath(address.hostname or "", *folders[1:], *query, name)
 
 
 def fetch(url: str, sha256: str | None, parameter: str) -> Path:
@@ -124,9 +127,9 @@ def _check(file: Path, path: Path, sha256: str | None, parameter: str) -> None:
 
 def _zip_fault(file: Path) -> str:
     try:
-        with zipfile.ZipFile(file) as archive:
+        with archive_faults_as(InputError), zipfile.ZipFile(file) as archive:
             require_modest_zip(archive, file.stat().st_size, "it")
             member = archive.testzip()
-    except (*ARCHIVE_ERRORS, OSError, RuntimeError, InputError) as error:
+    except (InputError, RuntimeError) as error:  # the second is for a password
         return str(error)
     return f"{member} fails its CRC" if member else ""

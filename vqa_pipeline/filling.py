@@ -82,7 +82,9 @@ def extract_store(
         faults = extract_missing(pool, pictures, extractor, policy.skip)
         keys, skipped = policy.apply({p.image_id: p.key for p in pictures}, faults)
         names = (extractor.object_names, extractor.attribute_names)
-        pool.write_store(folder, keys, extractor.identity, *names, skipped)
+        pool.write_store(
+            folder, keys, extractor.identity, *names, skipped, extractor.hardware.precision
+        )
     return name
 
 

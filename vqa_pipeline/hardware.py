@@ -74,12 +74,17 @@ class Chunks:
             print(f"The GPU ran out of memory, so it now takes {self.size} at a time")
 
 
+def has_idle_gpu() -> bool:
+    is_unwanted = "VQA_DEVICE" in os.environ
+    return Path("/dev/nvidiactl").exists() and not (is_unwanted or torch.cuda.is_available())
+
+
 def _choose_device() -> torch.device:
     name = os.environ.get("VQA_DEVICE")
     if name is None:
         if torch.cuda.is_available():
             return torch.device("cuda")
-        if Path("/dev/nvidiactl").exists():
+        if has_idle_gpu():
             print(
                 "warning: this host has an NVIDIA driver, but torch can use no GPU, so this runs "
                 "on the CPU. Install a CUDA build of torch, or set VQA_DEVICE=cpu.",

@@ -21,15 +21,21 @@ from typing import IO, Any, TypeVar, cast
 from urllib.parse import urljoin, urlsplit
 
 from vqa_pipeline.console import InputError, some_of
-from vqa_pipeline.downloads import fetch
+from vqa_pipeline.downloads import fetch, place_of
 from vqa_pipeline.files import decode_json, read_json
 from vqa_pipeline.hashes import hash_files
-from vqa_pipeline.limits import ARCHIVE_ERRORS, MAX_LINE_BYTES, BoundedExpansion, require_modest_zip
+from vqa_pipeline.limits import (
+    MAX_LINE_BYTES,
+    BoundedExpansion,
+    archive_faults_as,
+    require_modest_zip,
+)
 from vqa_pipeline.workspace import workspace_root
 
 T = TypeVar("T")
 
 STAMPS = Path("data/sources")
+BUFFER_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,12 @@ class Input:
     @property
     def is_remote(self) -> bool:
         return _is_address(self.whole)
+
+    @property
+    def is_here(self) -> bool:
+        """Whether it can be read without a download."""
+        outer = self._parts()[0]
+        return (place_of(outer) if self.is_remote else _local(outer)).exists()
 
     @property
     def member(self) -> str:
@@ -109,21 +121,18 @@ class Input:
     @contextmanager
     def _opened(self) -> Iterator[tuple[str, IO[bytes]]]:
         path = self.file()
-        try:
-            with ExitStack() as stack:
-                name = path.name
-                file: Any = stack.enter_context(path.open("rb"))
-                if name.lower().endswith(".zip"):
-                    archive = stack.enter_context(zipfile.ZipFile(file))
-                    name = self._choose_member(archive)
-                    file = io.BufferedReader(stack.enter_context(archive.open(name)), 1 << 18)
-                if name.lower().endswith(".gz"):
-                    unpacked = stack.enter_context(gzip.open(file))
-                    bounded = BoundedExpansion(unpacked, path.stat().st_size, self)
-                    file = io.BufferedReader(bounded, 1 << 18)
-                yield PurePosixPath(name).name.lower().removesuffix(".gz"), file
-        except ARCHIVE_ERRORS as error:
-            raise InputError(f"{self} is damaged: {error}") from None
+        damaged = archive_faults_as(lambda error: InputError(f"{self} is damaged: {error}"))
+        with damaged, ExitStack() as stack:
+            name = path.name
+            file: Any = stack.enter_context(path.open("rb"))
+            if name.lower().endswith(".zip"):
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                name = self._choose_member(archive)
+                file = io.BufferedReader(stack.enter_context(archive.open(name)), BUFFER_BYTES)
+            if name.lower().endswith(".gz"):
+                bounded = BoundedExpansion(stack.enter_context(gzip.open(file)), file, self)
+                file = io.BufferedReader(bounded, BUFFER_BYTES)
+            yield PurePosixPath(name).name.lower().removesuffix(".gz"), file
 
     def _choose_member(self, archive: zipfile.ZipFile) -> str:
         names = list(list_zip(archive, self))

@@ -1,27 +1,33 @@
 """Limits on users' input, set above what real data sets reach. docs/own-data.md lists them all."""
 
-import gzip
+import errno
 import io
 import lzma
 import zipfile
 import zlib
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
 
 from vqa_pipeline.console import InputError
-
-ARCHIVE_ERRORS = (
-    gzip.BadGzipFile,
-    zipfile.BadZipFile,
-    EOFError,
-    zlib.error,
-    lzma.LZMAError,
-    NotImplementedError,
-)
 
 MAX_QUESTIONS = 20_000_000  # in one file
 MAX_TEXT_LENGTH = 10_000  # characters in a question or an answer
 MAX_EXPANSION, EXPANSION_ALWAYS_ALLOWED = 200, 256 << 20
+MAX_PICTURE_BYTES = 2 << 30
 MAX_LINE_BYTES = 256 << 20  # in a file of word vectors or features
+
+
+@contextmanager
+def archive_faults_as(own_error: Callable[[Exception], InputError]) -> Iterator[None]:
+    """A damaged archive fails in many ways. A failing disk is another matter, and passes."""
+    faults = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError, EOFError)
+    try:
+        yield
+    except (*faults, UnicodeError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise own_error(error) from None
 
 
 def require_modest_expansion(packed: int, unpacked: int, name: object) -> None:
@@ -45,7 +51,7 @@ def require_few_questions(count: int, name: object) -> None:
 class BoundedExpansion(io.RawIOBase):
     """An unpacking stream that does not say its size beforehand, as gzip's does not."""
 
-    def __init__(self, unpacked: io.BufferedIOBase, packed: int, name: object) -> None:
+    def __init__(self, unpacked: io.BufferedIOBase, packed: IO[bytes], name: object) -> None:
         self._unpacked, self._packed, self._name, self._count = unpacked, packed, name, 0
 
     def readable(self) -> bool:
@@ -54,5 +60,5 @@ class BoundedExpansion(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self._unpacked.readinto(buffer)
         self._count += count
-        require_modest_expansion(self._packed, self._count, self._name)
+        require_modest_expansion(self._packed.tell(), self._count, self._name)
         return count

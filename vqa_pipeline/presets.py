@@ -8,31 +8,31 @@ from ruamel.yaml import YAML, YAMLError
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import replacing
+from vqa_pipeline.installed import PROJECT
 from vqa_pipeline.params import leaves, read_yaml, unknown_parameter
 from vqa_pipeline.sections import check_params
 
-PRESETS = Path("presets")
 
-
-def compose(name: str, assignments: Sequence[str] = (), folder: Path = PRESETS) -> dict[str, Any]:
+def compose(name: str, assignments: Sequence[str] = ()) -> dict[str, Any]:
     """The parameters of a preset, with base.yaml's comments and any `KEY=VALUE` on top."""
-    names = sorted(path.stem for path in folder.glob("*.yaml"))
-    if not names:
-        raise InputError(f"there is no {folder} folder here; run this in the workspace")
-    if name not in names:
-        raise InputError(f"there is no preset named {name}; choose from {', '.join(names)}")
-    params = read_yaml(folder / "base.yaml", keep_comments=True)
-    for key, value in (_changes(folder, name) | dict(map(parse_assignment, assignments))).items():
+    # A workspace's own presets stand beside the project's, and win over them.
+    folders = (PROJECT / "presets", Path("presets"))
+    files = {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
+    params = read_yaml(files["base"], keep_comments=True)
+    for key, value in (_changes(files, name) | dict(map(parse_assignment, assignments))).items():
         assign(params, key, value)
     check_params(params)
     return params
 
 
-def _changes(folder: Path, name: str) -> dict[str, Any]:
+def _changes(files: dict[str, Path], name: object) -> dict[str, Any]:
     """A preset may name another as `extends`, and add to that one's changes."""
-    changes = dict(leaves(read_yaml(folder / f"{name}.yaml", keep_comments=True)))
+    if not isinstance(name, str) or name not in files:
+        raise InputError(f"there is no preset named {name}; choose from {', '.join(files)}")
+    changes = dict(leaves(read_yaml(files[name], keep_comments=True)))
     parent = changes.pop("extends", None)
-    return (_changes(folder, parent) if parent else {}) | changes
+    others = {other: path for other, path in files.items() if other != name}
+    return (_changes(others, parent) if parent else {}) | changes
 
 
 def assign(params: dict[str, Any], key: str, value: Any) -> None:

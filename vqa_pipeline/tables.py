@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from vqa_pipeline.checksums import BLANK, damaged, read_checked, signed
+from vqa_pipeline.checksums import BLANK, checked, damaged, signed
 from vqa_pipeline.console import InputError
 from vqa_pipeline.files import replacing
 
@@ -23,8 +23,14 @@ def write_table(path: Path, table: pa.Table) -> None:
 
 
 def read_table(path: Path) -> pa.Table:
+    if not path.is_file():
+        raise damaged(path)
+    return decode_table(path.read_bytes(), path)
+
+
+def decode_table(data: bytes, path: Path) -> pa.Table:
     try:
-        file = pq.ParquetFile(pa.py_buffer(read_checked(path)), page_checksum_verification=True)
+        file = pq.ParquetFile(pa.py_buffer(checked(data, path)), page_checksum_verification=True)
         return file.read().replace_schema_metadata(_own_metadata(file)).combine_chunks()
     except (OSError, ValueError, pa.ArrowException):
         raise damaged(path) from None

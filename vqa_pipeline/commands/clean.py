@@ -8,7 +8,8 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from vqa_pipeline.console import InputError, progress
+from vqa_pipeline.commands.stages import require_workspace
+from vqa_pipeline.console import progress
 from vqa_pipeline.features.layout import shard_name
 from vqa_pipeline.workspace import CHECKPOINTS, kept_work
 
@@ -16,7 +17,7 @@ DATA, CACHE = Path("data"), Path(".dvc/cache/files/md5")
 
 
 def feature_files() -> list[Path]:
-    _require_workspace()
+    require_workspace()
     files = list(_files_in(kept_work() / "features", DATA / "features"))
     # Cached shards are known by their content, since the cache may hold copies and not links.
     shards = {(path.stat().st_size, path.name) for path in files if path.suffix == ".lmdb"}
@@ -26,13 +27,13 @@ def feature_files() -> list[Path]:
 
 
 def checkpoint_files() -> list[Path]:
-    _require_workspace()
+    require_workspace()
     return list(_files_in(*(kept_work() / CHECKPOINTS).glob("*/")))
 
 
 def damaged_files() -> list[Path]:
     """The files whose bytes no longer have the hash that DVC cached them under."""
-    _require_workspace()
+    require_workspace()
     damaged = set()
     for path in progress(list(_files_in(CACHE)), "Checking DVC's cache", "files"):
         with path.open("rb") as file:
@@ -46,11 +47,6 @@ def describe(files: list[Path]) -> str:
     names = {next(place for place in places if path.is_relative_to(place)) for path in files}
     size = sum({_identity(path): path.stat().st_size for path in files}.values())
     return f"{len(files):,} files, {size / 1e6:,.0f} MB, in {', '.join(sorted(map(str, names)))}"
-
-
-def _require_workspace() -> None:
-    if not Path("dvc.yaml").exists():
-        raise InputError("there is no dvc.yaml here; run this in the workspace")
 
 
 def _files_in(*folders: Path) -> Iterator[Path]:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.commands.stages import reproduce
+from vqa_pipeline.commands.stages import run_dvc
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.picture_list import TABLES, listed_pictures, questions_about
 from vqa_pipeline.datasets.settings import DatasetSettings
@@ -31,7 +31,7 @@ def score_saved_model(folder: Path, split: str | None) -> dict[str, Any]:
     if settings.split is None:
         raise InputError("evaluate.split is null; choose a split with --split")
     extractor = model.card.extractor
-    reproduce("extract_features" if extractor.kind == "files" else "images")
+    run_dvc("repro", "extract_features" if extractor.kind == "files" else "images")
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
     if split == "all":
         table = table.filter(pc.field("main_answer").is_valid())

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from vqa_pipeline.commands.stages import reproduce
+from vqa_pipeline.commands.stages import run_dvc
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.picture_list import all_pictures
 from vqa_pipeline.features import layout
@@ -49,7 +49,7 @@ def workspace_extractor() -> PictureExtractor:
         if plan.detector_source == "saved":
             detector = plan.inputs["checkpoint"][0].path().parent
         elif plan.detector_source == "train":
-            reproduce("detector")
+            run_dvc("repro", "detector")
             detector = Path("data/detector")
         elif plan.detector_source:
             from vqa_pipeline.vision.detector.network import save_detector

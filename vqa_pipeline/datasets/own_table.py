@@ -13,7 +13,7 @@ import pyarrow as pa
 from vqa_pipeline.console import InputError, some_of
 from vqa_pipeline.datasets.schema import commonest, infer_answer_type, records
 from vqa_pipeline.datasets.settings import Columns
-from vqa_pipeline.datasets.table_files import FormattedCell, read_sheet
+from vqa_pipeline.datasets.table_files import FormattedCell, Sheet, read_sheet
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.params import as_list
 
@@ -40,11 +40,7 @@ SPLITS = {
 
 def read_split(split: str, source: Input, columns: Columns) -> pa.Table:
     """Rows go to the split that their own column names, or else to `split`."""
-
-    def is_header(names: Sequence[str]) -> bool:
-        return all(_positions(names, role, columns) for role in ("image", "question"))
-
-    sheet = read_sheet(source, is_header)
+    sheet = _read_sheet(source, columns)
     positions = _find_columns(sheet.header, source, columns, needs_answers=split != "test")
     table: dict[str, list[Any]] = defaultdict(list)
     first_places: dict[tuple[str, bool], str] = {}  # of each split's rows with and without answers
@@ -69,6 +65,51 @@ def read_split(split: str, source: Input, columns: Columns) -> pa.Table:
                 f"{source}, {place}: there is no answer. Only a whole test split may go without"
             )
     return records(**table)
+
+
+def read_unanswered(
+    source: Input, columns: Columns, reserved: Sequence[str]
+) -> tuple[list[dict[str, str]], list[str], list[str]]:
+    """Every row as text, and each one's picture and question. No column may be named `reserved`."""
+    sheet = _read_sheet(source, columns)
+    positions = _find_columns(sheet.header, source, columns, needs_answers=False)
+    names = [name for name in sheet.header if name]
+    if twice := [name for name in names if [*names, *reserved].count(name) > 1]:
+        raise InputError(f"{source} has a column {twice[0]}, which the result would have twice")
+    rows, pictures, questions = [], [], []
+    for place, row in sheet.rows:
+        cells = [*row, *[None] * len(sheet.header)]
+        try:
+            picture, question = (_text(cells[positions[role][0]]) for role in ("image", "question"))
+            if not picture:
+                raise InputError("there is no image")
+        except InputError as error:
+            raise InputError(f"{source}, {place}: {error}") from None
+        rows.append(
+            {name: _shown(cell) for name, cell in zip(sheet.header, cells, strict=False) if name}
+        )
+        pictures.append(_picture_name(picture))
+        questions.append(question)
+    if not rows:
+        raise InputError(f"{source} holds no questions")
+    return rows, pictures, questions
+
+
+def _read_sheet(source: Input, columns: Columns) -> Sheet:
+    def is_header(names: Sequence[str]) -> bool:
+        return all(_positions(names, role, columns) for role in ("image", "question"))
+
+    return read_sheet(source, is_header)
+
+
+def _picture_name(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace("\\", "/"))
+
+
+def _shown(cell: Any) -> str:
+    """A cell that is only passed on, and so may hold anything."""
+    value = cell.value if isinstance(cell, FormattedCell) else cell
+    return _text(value if isinstance(value, str | int | float | None) else str(value))
 
 
 def _positions(header: Sequence[str], role: str, columns: Columns) -> list[int]:
@@ -115,7 +156,7 @@ def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -
     usual_answer = commonest(answers) or ""
     record = {
         "split": SPLITS[split],
-        "image_id": unicodedata.normalize("NFC", texts["image"].replace("\\", "/")),
+        "image_id": _picture_name(texts["image"]),
         "question": texts["question"],
         "answers": answers,
         "answer_type": texts.get("answer_type", infer_answer_type(usual_answer)).lower() or None,

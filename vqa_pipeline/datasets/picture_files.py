@@ -12,13 +12,12 @@ from functools import cached_property
 from vqa_pipeline.console import InputError, PictureError, some_of
 from vqa_pipeline.hashes import hash_files, remembered_for_file
 from vqa_pipeline.inputs import Input, is_hidden, list_zip
-from vqa_pipeline.limits import ARCHIVE_ERRORS
+from vqa_pipeline.limits import MAX_PICTURE_BYTES, archive_faults_as
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"),
     *(".heic", ".heif", ".jxl", ".jp2", ".dcm", ".dng", ".svg"),  # to be reported, not passed over
 )
-MAX_FILE_BYTES = 2 << 30
 
 _NUMBER_AT_END = re.compile(r"(?:^|[/_-])0*([0-9]+)(?:\.[a-zA-Z]+)*$")
 
@@ -122,8 +121,8 @@ def _key_of_unreadable(file: str) -> str:
 
 
 def _require_modest(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise PictureError(f"it has more than {MAX_FILE_BYTES:,} bytes")
+    if size > MAX_PICTURE_BYTES:
+        raise PictureError(f"it has more than {MAX_PICTURE_BYTES:,} bytes")
 
 
 class _Folder:
@@ -165,10 +164,10 @@ class _Zip:
     def __init__(self, source: Input) -> None:
         self.source, self.path = source, source.path()
         self.root = os.path.normpath(self.path.with_suffix("") / source.member)
-        try:
+        with archive_faults_as(
+            lambda _: InputError(f"{source} is neither a folder nor a whole zip file")
+        ):
             self.archive = zipfile.ZipFile(self.path)
-        except ARCHIVE_ERRORS:
-            raise InputError(f"{source} is neither a folder nor a whole zip file") from None
         prefix = f"{source.member}/" if source.member else ""
         members = {_true_name(info): info for info in list_zip(self.archive, source).values()}
         self.members = {
@@ -195,10 +194,8 @@ class _Zip:
 
     def _read(self, member: zipfile.ZipInfo) -> bytes:
         _require_modest(member.file_size)
-        try:
+        with archive_faults_as(lambda error: PictureError(f"it is damaged in its zip ({error})")):
             return self.archive.read(member)
-        except ARCHIVE_ERRORS as error:
-            raise PictureError(f"it is damaged in its zip ({error})") from None
 
 
 def _true_name(member: zipfile.ZipInfo) -> str:

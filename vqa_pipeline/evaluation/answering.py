@@ -1,5 +1,6 @@
 """A model's answers to the questions of a table."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,7 +17,8 @@ from vqa_pipeline.training.batches import Examples, has_features, load_batches
 from vqa_pipeline.training.card import Card
 from vqa_pipeline.training.together import from_every_rank
 
-BATCH_SIZE = {"cpu": 128, "cuda": 1024}
+BATCH_SIZE = {"cpu": 64, "cuda": 1024}
+MOST_WORK_IN_FLOAT32 = 1e11  # questions times weights: about 20 s on two CPU cores
 
 
 class Answerer:
@@ -80,6 +82,15 @@ class Answerer:
         known = {answer: index for index, answer in enumerate(self.card.answers)}
         texts = {choice for choices in self.choices for choice in choices or self.card.answers}
         return {text: known.get(normalise(text), -1) for text in texts}
+
+
+def for_answering(
+    hardware: Hardware, precision: str, network: nn.Module, questions: int
+) -> Hardware:
+    """bfloat16 can swap two answers that nearly tie, so `auto` takes it only to save time."""
+    work = questions * sum(parameter.numel() for parameter in network.parameters())
+    is_exact = precision == "auto" and work < MOST_WORK_IN_FLOAT32
+    return replace(hardware, dtype=torch.float32) if is_exact else hardware
 
 
 def require_boxes(examples: Examples) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from vqa_pipeline.console import printable
+
 
 def format_scores(summary: dict[str, Any]) -> str:
     rows = {"overall": summary["overall"]}
@@ -21,4 +23,4 @@ def format_scores(summary: dict[str, Any]) -> str:
             f"these questions got the commonest answer, and "
             f"{summary['skipped_training_questions']:,} training questions were left out."
         )
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from vqa_pipeline.evaluation.accuracy import Scorer
-from vqa_pipeline.evaluation.answering import Answerer
+from vqa_pipeline.evaluation.answering import Answerer, for_answering
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.hardware import Hardware
@@ -40,7 +40,9 @@ def evaluate(
         token_ids = encode(
             rows["question"].to_pylist(), card.words, card.max_tokens, card.tokeniser
         )
-        answerer = Answerer(card, with_token_ids(rows, token_ids), store, hardware)
+        suited = for_answering(hardware, settings.precision, model.network, len(rows))
+        print(f"Answering {len(rows):,} questions on {suited}")
+        answerer = Answerer(card, with_token_ids(rows, token_ids), store, suited)
         predictions = answerer(model.network, f"Answering {split}")
         asked = rows.select(["question_id", "image_id", "question"])
         evaluation.predictions[split] = asked.append_column("answer", pa.array(predictions))

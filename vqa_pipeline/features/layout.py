@@ -40,6 +40,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     object_names: list[str]
     attribute_names: list[str]
     skipped: dict[str, str]  # the ids of pictures left out as unreadable, and why
+    precision: str | None = None  # that the extractor ran in
     checksum: str = BLANK
 
 

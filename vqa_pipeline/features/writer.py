@@ -132,6 +132,7 @@ class ShardPool:
         object_names: Sequence[str] = (),
         attribute_names: Sequence[str] = (),
         skipped: Mapping[str, str] | None = None,
+        precision: str | None = None,
     ) -> None:
         """Make the store of the pictures in `keys`, which maps their ids to sealed records."""
         rows = []
@@ -151,6 +152,7 @@ class ShardPool:
             object_names=list(object_names),
             attribute_names=list(attribute_names),
             skipped=dict(skipped or {}),
+            precision=precision,
         )
         with replacing_folder(folder) as partial:
             for shard in {self._sealed[key] for key in keys.values()}:

@@ -45,7 +45,7 @@ def encode(
     questions: Iterable[str], words: Sequence[str], max_tokens: int, rule: str
 ) -> np.ndarray:
     """Word ids [questions, max_tokens], cut at the end or padded on the right."""
-    ids = {word: index for index, word in enumerate(words)}
+    ids = dict(zip(words, range(len(words)), strict=True))
     rows = [
         [ids.get(word, UNKNOWN) for word in tokenise(text, rule)[:max_tokens]] for text in questions
     ]

@@ -23,6 +23,8 @@ class Card(msgspec.Struct, kw_only=True):
     tokeniser: str
     max_tokens: int
     extractor: Extractor
+    feature_precision: str | None = None
+    stand_in: Extractor | None = None  # what the user named for imported features, on export
     train: dict[str, Any]
     skipped_questions: int = 0
     commonest_answer: str

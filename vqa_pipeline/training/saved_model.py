@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 import safetensors.torch
-from torch import nn
 
 from vqa_pipeline.checksums import BLANK, damaged
 from vqa_pipeline.console import InputError
@@ -25,16 +24,17 @@ WEIGHTS_FILE, SEEN_FILE = "weights.safetensors", "trained_on.parquet"
 @dataclass(frozen=True)
 class SavedModel:
     card: Card
-    network: nn.Module
+    network: CrossMemoryModel
     trained_on: pa.Table  # see seen.py
 
     @classmethod
     def load(cls, folder: Path) -> "SavedModel":
         card = read_card(folder)
-        if hash_file(folder / WEIGHTS_FILE) != card.weights_sha256:
-            raise damaged(folder / WEIGHTS_FILE)
+        weights = folder / WEIGHTS_FILE
+        if not weights.is_file() or hash_file(weights) != card.weights_sha256:
+            raise damaged(weights)
         network = CrossMemoryModel(ModelSettings(**card.model), card.sizes)
-        network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
+        network.load_state_dict(safetensors.torch.load_file(weights))
         return cls(card, network.eval(), read_table(folder / SEEN_FILE))
 
     def save(self, folder: Path, detector: Path | None = None) -> None:

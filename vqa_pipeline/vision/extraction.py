@@ -49,7 +49,9 @@ class PictureExtractor(Protocol):
     def __call__(self, picture: Image.Image) -> Regions: ...
 
 
-def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> PictureExtractor:
+def load_extractor(
+    source: str, settings: FeatureSettings, detector: Path, grid_weights: Path | None = None
+) -> PictureExtractor:
     hardware = choose_hardware(settings.precision)
     if source == "none":
         from vqa_pipeline.vision.blank import BlankExtractor
@@ -58,7 +60,7 @@ def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> Pi
     if source == "grid":
         from vqa_pipeline.vision.grid import GridExtractor
 
-        return GridExtractor(settings.grid, hardware)
+        return GridExtractor(settings.grid, hardware, grid_weights)
     require_detectron2()
     from vqa_pipeline.vision.detector.regions import RegionExtractor
 
@@ -78,11 +80,14 @@ def settle_precision(
     """Keep bfloat16 only if it agrees with float32 on the first pictures that a pool gets."""
     reduced, verdict = extractor.hardware, pool.folder / VERDICT_FILE
     exact = replace(reduced, dtype=torch.float32)
-    if reduced == exact or all(picture.key in pool for picture in pictures):
+    if reduced == exact:
         return
     if not verdict.exists():
-        sample = list(islice(_readable(pictures), PICTURES_CHECKED))
+        # With nothing left to extract, the pool was filled by a machine that has only float32.
+        is_full = all(picture.key in pool for picture in pictures)
+        sample = [] if is_full else list(islice(_readable(pictures), PICTURES_CHECKED))
         if not sample:
+            extractor.hardware = exact
             return
         results = []
         for hardware in (exact, reduced):

@@ -1,6 +1,7 @@
 """Grid features: the cells of an ImageNet CNN's last feature map stand in for regions."""
 
 import hashlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,13 @@ from vqa_pipeline.vision.imagenet import load_imagenet
 
 
 class GridExtractor:
-    def __init__(self, settings: GridSettings, hardware: Hardware) -> None:
+    def __init__(
+        self, settings: GridSettings, hardware: Hardware, saved: Path | None = None
+    ) -> None:
         self.settings, self.hardware = settings, hardware
         self.object_names: list[str] = []
         self.attribute_names: list[str] = []
-        network: Any = load_imagenet(settings.network, "features.grid.network")
+        network: Any = load_imagenet(settings.network, "features.grid.network", saved)
         weights = hashlib.sha256(safetensors.torch.save(network.state_dict())).hexdigest()
         self.identity = Extractor("grid", 1, weights, settings.model_dump())
         self.mean, self.deviation = (

@@ -20,8 +20,7 @@ def decode_picture(data: bytes) -> Image.Image:
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             picture.load()
-            ImageOps.exif_transpose(picture, in_place=True)
-            return _to_rgb(picture)
+            return upright_rgb(picture)
     except Image.DecompressionBombError:
         raise PictureError(f"it has more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
@@ -30,7 +29,8 @@ def decode_picture(data: bytes) -> Image.Image:
         raise PictureError(f"it is damaged ({error})") from None
 
 
-def _to_rgb(picture: Image.Image) -> Image.Image:
+def upright_rgb(picture: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(picture, in_place=True)
     if picture.mode in ("I", "F"):
         raise PictureError("its 32-bit values have no fixed range; save it with 8 or 16 bits")
     if picture.mode.startswith("I;16"):

@@ -1,0 +1,44 @@
+"""Show the run on one page: scores, curves, mistakes, and what the model attends to."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.evaluation.comparison import scored_answers
+from vqa_pipeline.evaluation.settings import EvaluateSettings
+from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.files import read_json, replacing
+from vqa_pipeline.pages.gallery import Gallery
+from vqa_pipeline.pages.report import make_report
+from vqa_pipeline.tables import read_table
+from vqa_pipeline.training.saved_model import SavedModel
+
+from .running import run_stage
+
+OUT = Path("data/report.html")
+
+
+def main() -> None:
+    settings, answers = EvaluateSettings.read(), None
+    results = Path(f"data/results/{settings.split or 'test'}.parquet")
+    if settings.split:
+        truth = read_table(Path("data/tables/answers.parquet"))
+        answers = scored_answers(read_table(results), truth, settings.split, settings.rule)
+    elif results.exists():
+        answers = read_table(results).to_pandas()
+    page = make_report(
+        SavedModel.load(Path("data/model")),
+        FeatureStore("data/features"),
+        answers,
+        read_json(Path("metrics/accuracy.json"), dict),
+        pd.read_csv("metrics/training.csv"),
+        Gallery(read_table(Path("data/images/pictures.parquet")), DatasetSettings.read()),
+    )
+    with replacing(OUT) as partial:
+        partial.write_text(page, encoding="utf-8")
+    print(f"The report is {OUT}")
+
+
+if __name__ == "__main__":
+    run_stage("report", main)

@@ -1,0 +1,51 @@
+"""vqa ask"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from PIL import Image
+
+from vqa_pipeline.console import InputError, printable
+from vqa_pipeline.files import replacing
+from vqa_pipeline.predict import Prediction, Predictor
+from vqa_pipeline.vision.pictures import decode_picture
+
+SIDE_OF_SAVED_PICTURE = 900
+
+
+def attention_files(out: Path | None, picture: Path, questions: int) -> list[Path]:
+    if out is None:
+        return []
+    if Image.registered_extensions().get(out.suffix.lower()) not in ("PNG", "JPEG", "WEBP"):
+        raise InputError(f"--attention ({out}) must end in .png, .jpg or .webp")
+    files = [out.with_stem(f"{out.stem}-{n + 1}") for n in range(questions)]
+    files = files if questions > 1 else [out]
+    if any(file.resolve() == picture.resolve() for file in files):
+        raise InputError(f"--attention would overwrite {picture}")
+    return files
+
+
+def ask(
+    predictor: Predictor,
+    picture: Path,
+    questions: Sequence[str],
+    top: int,
+    files: Sequence[Path],
+    as_json: bool,
+) -> None:
+    predictions = [predictor.ask(picture, question, top) for question in questions]
+    for prediction, file in zip(predictions, files, strict=False):
+        from vqa_pipeline.pages.drawing import draw_attention
+
+        pixels = decode_picture(picture.read_bytes())
+        drawn = draw_attention(pixels, pixels.size, prediction.regions, SIDE_OF_SAVED_PICTURE)
+        with replacing(file) as partial:
+            drawn.save(partial, Image.registered_extensions()[file.suffix.lower()])
+    for prediction in predictions:
+        print(msgspec.json.encode(prediction).decode() if as_json else _describe(prediction))
+
+
+def _describe(prediction: Prediction) -> str:
+    answers = [f"  {one.score:6.1%}  {one.answer}" for one in prediction.answers]
+    return "\n".join(map(printable, [prediction.question, *answers, *prediction.notes]))

@@ -1,0 +1,70 @@
+"""vqa serve"""
+
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.limits import MAX_TEXT_LENGTH
+from vqa_pipeline.pages.drawing import data_address, draw_attention
+from vqa_pipeline.pages.rendering import render
+from vqa_pipeline.predict import Predictor
+from vqa_pipeline.vision.pictures import decode_picture
+
+LARGEST_UPLOAD, SIDE_OF_PICTURE = "200mb", 720
+
+
+def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
+    # Uploaded pictures go when the server does, also on SIGTERM.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="vqa-serve-") as uploads:
+        os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=uploads)
+        try:
+            import gradio
+        except ImportError:
+            raise InputError('the page needs Gradio: `pip install ".[serve]"` in a clone') from None
+        predictor = Predictor(model, extractor)
+
+        def answer(path: str | None, question: str) -> str:
+            try:
+                if path is None:
+                    raise InputError("drop in a picture first")
+                data = Path(path).read_bytes()
+                prediction, picture = predictor.ask(data, question), decode_picture(data)
+            except InputError as error:
+                return render("answer.html", problem=str(error))
+            drawn = draw_attention(picture, picture.size, prediction.regions, SIDE_OF_PICTURE)
+            return render("answer.html", prediction=prediction, picture=data_address(drawn))
+
+        with gradio.Blocks(title="vqa-pipeline", analytics_enabled=False) as page:
+            gradio.HTML(render("heading.html", card=predictor.model.card))
+            with gradio.Row():
+                with gradio.Column(scale=2):
+                    # With no mode to convert to, Gradio hands over the file as it came.
+                    picture = gradio.Image(
+                        type="filepath",
+                        image_mode=None,
+                        sources=["upload", "clipboard"],
+                        label="Picture",
+                        height=360,
+                        buttons=[],
+                    )
+                    question = gradio.Textbox(label="Question", max_length=MAX_TEXT_LENGTH)
+                    button = gradio.Button("Ask", variant="primary")
+                with gradio.Column(scale=3):
+                    result = gradio.HTML(render("answer.html"), elem_id="result")
+            gradio.on([button.click, question.submit], answer, [picture, question], result)
+
+        page.launch(
+            server_name=host,
+            server_port=port,
+            share=False,
+            ssr_mode=False,
+            mcp_server=False,
+            enable_monitoring=False,
+            max_file_size=LARGEST_UPLOAD,
+            footer_links=[],
+            theme=gradio.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+            css=render("style.css"),
+        )

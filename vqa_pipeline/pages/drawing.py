@@ -1,0 +1,69 @@
+"""Pictures with the regions that a model attended to."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import Protocol
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+DIMMEST, OUTLINED, LEAST_OUTLINED_WEIGHT = 0.45, 3, 0.05
+ACCENT, BLANK = "#ffb000", "#cfd6e0"
+
+
+class Region(Protocol):
+    @property
+    def box(self) -> list[float]: ...
+    @property
+    def weight(self) -> float: ...
+    @property
+    def label(self) -> str | None: ...
+
+
+def fit(picture: Image.Image, side: int) -> Image.Image:
+    return picture.resize(_fitted(picture.size, side), Image.Resampling.LANCZOS)
+
+
+def draw_attention(
+    picture: Image.Image | None, size: tuple[int, int], regions: Sequence[Region], side: int
+) -> Image.Image:
+    """Bright where attention is, with its first regions outlined. With no picture, boxes alone."""
+    fitted = _fitted(size, side)
+    canvas = fit(picture, side) if picture else Image.new("RGB", fitted, BLANK)
+    boxes = np.array([region.box for region in regions]) * np.tile(np.divide(fitted, size), 2)
+    boxes = np.sort(boxes.clip(0, np.tile(fitted, 2) - 1).reshape(-1, 2, 2), axis=1).astype(int)
+    heat = np.zeros(fitted[::-1], np.float32)
+    for region, ((left, top), (right, bottom)) in zip(regions, boxes, strict=True):
+        heat[top : bottom + 1, left : right + 1] += region.weight
+    light = DIMMEST + (1 - DIMMEST) * cv2.GaussianBlur(heat / heat.max(), (0, 0), side / 150)
+    canvas = Image.fromarray((np.asarray(canvas) * light[..., None]).round().astype(np.uint8))
+
+    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(max(12, side // 26))
+    first = [
+        n for n in range(len(regions))[:OUTLINED] if regions[n].weight >= LEAST_OUTLINED_WEIGHT
+    ]
+    for n in reversed(first or [0]):
+        (left, top), (right, bottom) = boxes[n].tolist()
+        pen.rectangle((left, top, right, bottom), outline=ACCENT, width=max(2, side // 200))
+        text = (
+            f" {regions[n].weight:.0%} {' '.join((regions[n].label or '').split())}".rstrip() + " "
+        )
+        _, _, width, height = pen.textbbox((0, 0), text + "p", font)
+        width = pen.textlength(text, font)
+        left, top = max(0, min(left, fitted[0] - width)), max(0, top - height - 2)
+        pen.rectangle((left, top, left + width, top + height + 2), fill=ACCENT)
+        pen.text((left, top), text, "black", font)
+    return canvas
+
+
+def data_address(picture: Image.Image) -> str:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _fitted(size: tuple[int, int], side: int) -> tuple[int, int]:
+    width, height = (max(1, round(side * length / max(size))) for length in size)
+    return width, height
