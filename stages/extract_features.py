@@ -18,7 +18,7 @@ from vqa_pipeline.inputs import STAMPS, check_stamp
 from vqa_pipeline.ranks import is_launched, launch, wants_launching
 from vqa_pipeline.tables import read_table
 
-from .running import run_stage, snapshot
+from .running import require_unchanged, run_stage
 
 OUT, ORIGIN = Path("data/features"), Path("data/features_origin.json")
 
@@ -52,7 +52,7 @@ def extract(
     if saved:
         settings = settings.as_used_by(Extractor(**saved))
     extractor = load_extractor(source, settings, Path("data/detector"))
-    snapshot("extract_features")  # the pool is named by the code on disk, so that must be ours
+    require_unchanged("extract_features")  # the pool is named by the code on disk
     pictures = listed_pictures(listed, dataset)
     if is_launched():
         extract_share(pictures, extractor, settings.precision)

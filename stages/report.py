@@ -27,13 +27,18 @@ def main() -> None:
         answers = scored_answers(read_table(results), truth, settings.split, settings.rule)
     elif results.exists():
         answers = read_table(results).to_pandas()
+    model = SavedModel.load(Path("data/model"))
     page = make_report(
-        SavedModel.load(Path("data/model")),
+        model,
         FeatureStore("data/features"),
         answers,
         read_json(Path("metrics/accuracy.json"), dict),
         pd.read_csv("metrics/training.csv"),
-        Gallery(read_table(Path("data/images/pictures.parquet")), DatasetSettings.read()),
+        Gallery(
+            read_table(Path("data/images/pictures.parquet")),
+            DatasetSettings.read(),
+            model.card.extractor.kind,
+        ),
     )
     with replacing(OUT) as partial:
         partial.write_text(page, encoding="utf-8")

@@ -5,10 +5,9 @@ DVC hashes those after the command has ended, so it would file an old result und
 
 import os
 import shutil
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,9 @@ from typing import Any
 from vqa_pipeline.console import InputError, exit_on_error, some_of
 from vqa_pipeline.files import locked, read_json, remove_partials
 from vqa_pipeline.hashes import hash_file, hash_of
-from vqa_pipeline.installed import STAGES_PACKAGE, hashes_of_code, stamp_of_code
+from vqa_pipeline.installed import STAGES_PACKAGE, hashes_of_code, outputs_of, stamp_of_code
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
-from vqa_pipeline.ranks import Rank, is_launched
+from vqa_pipeline.ranks import Rank, end_with_launcher, is_launched
 from vqa_pipeline.workspace import CHECKPOINTS, kept_work
 
 from . import STARTED
@@ -27,23 +26,44 @@ NOTES, LOCK_FILE = Path(".dvc/tmp/vqa"), Path("dvc.lock")
 
 
 def run_stage(name: str, main: Callable[[], None]) -> None:
+    # DVC's own locks go when it is killed, though the processes that it started may run on.
     def guarded() -> None:
-        # DVC's own locks go when it is killed, though the stage that it started runs on.
         with locked(NOTES / f"{name}.lock", f"another run of {name}"):
-            _drop_recorded_checkpoints()
-            for out in map(Path, _outs(_stage(name))):
-                remove_partials(out.parent, out.name)
-            before = snapshot(name)
+            with locked(NOTES / f"{name}.ranks.lock", f"the ranks of another run of {name}"):
+                _drop_recorded_checkpoints()
+                for out in map(Path, outputs_of(_stage(name))):
+                    remove_partials(out.parent, out.name)
+            _as_started(name)
             main()
-            after = snapshot(name, check_times=False)
-            _refuse([key for key in before | after if before.get(key) != after.get(key)], name)
+            require_unchanged(name)
 
-    if Rank.current().index:
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-    exit_on_error(main if is_launched() else guarded)
+    def as_a_rank() -> None:
+        end_with_launcher()
+        _as_started(name)
+        if Rank.current().index:
+            with redirect_stdout(None):
+                main()
+        else:
+            with locked(NOTES / f"{name}.ranks.lock", f"the ranks of another run of {name}"):
+                main()
+
+    exit_on_error(as_a_rank if is_launched() else guarded)
 
 
-def snapshot(name: str, check_times: bool = True) -> dict[str, object]:
+def require_unchanged(name: str) -> None:
+    before, now = _as_started(name), _snapshot(name)
+    _refuse([key for key in before | now if before.get(key) != now.get(key)], name)
+
+
+@cache
+def _as_started(name: str) -> dict[str, object]:
+    # A file that was written since Python started may differ from the code that it imported.
+    code = [dep for dep in _stage(name).get("deps", ()) if dep.endswith(".py")]
+    _refuse([dep for dep in code if STARTED < os.stat(dep).st_mtime <= time.time()], name)
+    return _snapshot(name)
+
+
+def _snapshot(name: str) -> dict[str, object]:
     """A stage's parameters, and the hashes of its code and its inputs."""
     stage = _stage(name)
     tracked = tuple(f"{key}." for key in stage.get("params", ()))
@@ -51,9 +71,6 @@ def snapshot(name: str, check_times: bool = True) -> dict[str, object]:
     values = {key: value for key, value in leaves(params) if f"{key}.".startswith(tracked)}
     deps = [Path(dep) for dep in stage.get("deps", ())]
     files = [file for dep in deps for file in (dep, *dep.glob("[!.]*")) if file.is_file()]
-    if check_times:  # such a file may differ from the code that was imported
-        code = {file: file.stat().st_mtime for file in files if file.suffix == ".py"}
-        _refuse([str(file) for file, at in code.items() if STARTED < at <= time.time()], name)
     if __package__ == STAGES_PACKAGE and (stamp := Path(stamp_of_code(name))) in deps:
         stamped, code_now = read_json(stamp, dict), hashes_of_code()[name]
         if stamped != code_now:
@@ -67,7 +84,8 @@ def snapshot(name: str, check_times: bool = True) -> dict[str, object]:
 @contextmanager
 def checkpoint_folder(name: str, *machine: object) -> Iterator[Path]:
     """A folder for this run's checkpoints alone. It is deleted once DVC has recorded the result."""
-    fingerprint = hash_of([snapshot(name), [str(part) for part in machine]])
+    require_unchanged(name)
+    fingerprint = hash_of([_as_started(name), [str(part) for part in machine]])
     folder = kept_work() / CHECKPOINTS / f"{name}-{fingerprint[:24]}"
     if Rank.current().index:
         yield folder
@@ -92,11 +110,6 @@ def _drop_recorded_checkpoints() -> None:
 @cache
 def _stage(name: str) -> dict[str, Any]:
     return read_yaml(Path("dvc.yaml"))["stages"][name]
-
-
-def _outs(stage: dict[str, Any]) -> list[str]:
-    entries = [entry for kind in ("outs", "metrics", "plots") for entry in stage.get(kind, ())]
-    return [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
 
 
 def _refuse(edited: list[str], name: str) -> None:

@@ -1,3 +1,6 @@
+import tempfile
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -15,7 +18,7 @@ from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.picture_list import Picture
 from vqa_pipeline.datasets.scenes import compose_scene, draw_png
-from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features import FeatureStore, writer
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.features.settings import FeatureSettings, GridSettings
 from vqa_pipeline.filling import FaultPolicy, extract_store
@@ -214,3 +217,24 @@ def test_a_device_short_of_memory_gives_the_same_regions(detector):
     extractor.network.roi_heads.res5.register_forward_pre_hook(refuse_many)
     np.testing.assert_allclose(extractor(picture).features, expected.features, atol=1e-4)
     assert extractor.chunks.size == 4
+
+
+def test_skipped_pictures_move_no_shard_when_extraction_is_interrupted(monkeypatch):
+    def read(number):
+        if number in stops:
+            stops.clear()
+            raise KeyboardInterrupt
+        return b"damaged" if number == 1 else drawn(0)[0]
+
+    def shards(name):
+        monkeypatch.chdir(tempfile.mkdtemp(name, dir=home))
+        arguments = (Path("store"), pictures, BlankExtractor(CPU), "float32", FaultPolicy(True, ""))
+        with suppress(KeyboardInterrupt):
+            extract_store(*arguments)
+        extract_store(*arguments)
+        return sorted(path.name for path in Path("store/shards").iterdir())
+
+    monkeypatch.setattr(writer, "PICTURES_IN_SHARD", 3)
+    pictures = [Picture(str(n), f"key{n}", partial(read, n)) for n in range(11)]
+    home, stops = Path.cwd(), {7}
+    assert shards("interrupted") == shards("undisturbed")

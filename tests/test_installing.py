@@ -53,6 +53,8 @@ def test_a_new_workspace_runs_and_an_upgrade_makes_just_its_stages_stale(
     site = shutil.copytree(site, tmp_path / "site")
     monkeypatch.setenv("PYTHONPATH", str(site))
     changes = [f"--set={key}={value}" for key, value in TINY.items()]
+    (tmp_path / "used/data").mkdir(parents=True)
+    assert "data exists already" in Workspace(tmp_path).error("vqa", "init", "used")
     Workspace(tmp_path).run("vqa", "init", "my study", *changes)
     workspace = Workspace(tmp_path / "my study")
     assert not list(workspace.folder.rglob("*.py"))
@@ -78,10 +80,13 @@ def test_a_new_workspace_runs_and_an_upgrade_makes_just_its_stages_stale(
     # A release with another stage, in a workspace that has one of its own.
     workspace.replace("dvc.yaml", "  report:\n", "  mine:\n")
     workspace.replace("dvc.yaml", "- data/report.html", "- mine.html")
+    workspace.replace("dvc.yaml", "- data/sources/train_code.json", "- .gitignore")
     assert "run `vqa init --update .`" in workspace.error()
     workspace.run("vqa", "init", "--update", ".")
-    assert {"mine", "report"} < set(read_yaml(workspace / "dvc.yaml")["stages"])
-    assert "evaluate" in workspace.repro("report").output
+    stages = read_yaml(workspace / "dvc.yaml")["stages"]
+    assert {"mine", "report"} < set(stages)
+    assert stages["train"]["deps"][-2:] == ["data/sources/train_code.json", ".gitignore"]
+    assert "train" in workspace.repro("report").stages
 
     (workspace / "presets").mkdir()
     (workspace / "presets/mine.yaml").write_text("extends: table\ntrain:\n  epochs: 77\n")

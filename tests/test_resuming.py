@@ -230,6 +230,25 @@ def test_two_processes_extract_and_train_as_one_does(workspace, tmp_path):
     assert curves[0] == curves[1]
 
 
+def test_two_processes_end_when_their_run_is_killed_and_then_continue(workspace):
+    workspace.set({"train.epochs": 4})
+    two = ALWAYS_SAVING | {"VQA_LAUNCHER": TWO_PROCESSES}
+    with workspace.start("dvc", "repro", **two) as run:
+        until(workspace, checkpoint_of("train"))()
+        os.killpg(run.pid, signal.SIGKILL)
+        run.stdout.read()  # which ends when the ranks do
+    assert not (workspace / "data/model").exists()
+    assert "Continuing after step" in workspace.repro("train", **two).output
+
+
+def test_a_checkpoint_is_never_filed_under_parameters_edited_at_the_start(workspace):
+    line = "    hardware = choose_"
+    edit = "sed -i.bak 's/decay: 0.2/decay: 0.3/' params.yaml"
+    workspace.replace("stages/train.py", line, f'    __import__("os").system("{edit}")\n{line}')
+    assert "train.decay changed while train ran" in workspace.error()
+    assert not workspace.leftovers()
+
+
 @pytest.mark.parametrize(
     ("name", "stage"),
     [

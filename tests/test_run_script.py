@@ -57,7 +57,7 @@ def test_a_failed_set_up_is_tried_again_and_never_falls_back(run):
 
 
 def test_cuda_builds_once_asked_for_serve_later_commands(run):
-    run("true", VQA_DEVICE="cuda")
+    assert run(VQA_DEVICE="cuda").returncode == 0
     run("true")
     (call,) = calls()
     assert "detectron2=*=cuda*" in call

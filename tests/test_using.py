@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import statistics
+from importlib.util import find_spec
 from pathlib import Path
 from random import Random
 
@@ -200,6 +201,9 @@ def test_a_model_of_imported_features_reports_without_pictures_and_asks_for_an_e
     assert "Wrong answers" in (workspace / "data/report.html").read_text()
 
     assert "Name it with --extractor" in workspace.error("vqa", "ask", "inputs/photo.png", "What?")
+    if find_spec("detectron2"):
+        narrow = PROJECT / "tests/samples/version-1/model"
+        assert "the model takes 512" in workspace.error("vqa", "export", "x", "--extractor", narrow)
     workspace.run("vqa", "export", "whole", "--extractor", "inputs/first")
     shutil.rmtree(workspace / "inputs/first")
     whole = Predictor(workspace / "whole")
@@ -258,6 +262,14 @@ def test_the_page_answers_as_the_predictor_does_and_keeps_no_upload(trained, pre
             page.goto(f"http://127.0.0.1:{port}")
             page.get_by_role("button", name="Ask").click()
             page.get_by_text("Drop in a picture first").wait_for()
+            junk = {"name": "junk.png", "mimeType": "image/png", "buffer": b"junk"}
+            with page.expect_response("**/upload?*"):
+                page.set_input_files("input[type=file]", junk)
+            page.locator("img[src*='gradio_api/file']").wait_for(state="attached")
+            page.get_by_label("Question").fill("What?")
+            page.get_by_role("button", name="Ask").click()
+            page.get_by_text("it is not a picture").wait_for()
+            page.reload()
             page.set_input_files("input[type=file]", picture)
             page.locator("img[src*='gradio_api/file']").wait_for()
             page.get_by_label("Question").fill(QUESTIONS[0])
@@ -295,6 +307,9 @@ def test_vqa_compare_pairs_a_revision_with_an_experiment(workspace):
     assert "+0.00  +0.00 to +0.00" in workspace.run("vqa", "compare", "short").stdout
     assert "of nothing cannot be read" in workspace.error("vqa", "compare", "nothing")
     workspace.set({"dataset.holdout": 0.2})
+    assert "out of date: dataset.holdout changed" in workspace.error("vqa", "compare", "HEAD")
+    workspace.repro("train")
+    assert "out of date: data/" in workspace.error("vqa", "compare", "HEAD")
     workspace.repro("evaluate")
     assert "different questions" in workspace.error("vqa", "compare", "HEAD")
 
@@ -316,6 +331,25 @@ def test_vqa_ablate_runs_the_papers_four_rows_and_leaves_the_workspace_alone(wor
         )
     slots = full["region_slots"]
     assert settings == [(0, "last", 1), (slots, "last", 1), (0, "all", 1), (slots, "all", 1)]
+
+
+def test_vqa_ablate_stops_if_the_workspace_changes_under_it(workspace):
+    with workspace.start("vqa", "ablate", "--seeds", "1") as run:
+        assert any("Running stage 'train'" in line for line in run.stdout)
+        workspace.set({"train.epochs": 1})
+        assert "changed before ablation-b-seed0" in run.stdout.read()
+
+
+def test_an_exported_grid_model_is_fine_tuned_and_scored_offline(workspace):
+    workspace.run("vqa", "export", "inputs/first")
+    workspace.run("vqa", "clean", "--yes")
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": "none", "HF_HUB_CACHE": "none"}
+    printed = json.loads(
+        workspace.run("vqa", "evaluate", "inputs/first", "--json", **offline).stdout
+    )
+    assert printed["overall"] == workspace.scores()["overall"]
+    workspace.set({"train.init_from": "inputs/first", "train.epochs": 1})
+    assert "Starting from the saved model" in workspace.repro("train", **offline).output
 
 
 def test_vqa_doctor_passes_a_sound_workspace_and_names_each_absent_input(workspace):

@@ -27,7 +27,7 @@ def exit_on_error(main: Callable[[], object]) -> None:
     except (InputError, OSError) as error:
         sys.exit(printable("error: " + " ".join(map(str.strip, str(error).splitlines()))))
     except KeyboardInterrupt:
-        print("\nInterrupted. The same command continues from the work kept.", file=sys.stderr)
+        print("\nInterrupted", file=sys.stderr)
         sys.exit(130)
 
 

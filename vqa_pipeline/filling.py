@@ -105,12 +105,14 @@ def import_store(
     keys = dict(zip(listed["image_id"].to_pylist(), listed["key"].to_pylist(), strict=True))
     with open_pool(name := hash_of([content, numbered, code])[:32]) as pool:
         entries = foreign.read_entries(settings.format, files)
-        faults = importing.import_missing(
-            pool, entries, set(keys.values()), _matcher(listed, numbered)
-        )
-        if stamp("features", files) != stamped:
-            shutil.rmtree(pool.folder)  # it is named after content that it may not hold
-            raise InputError(f"{foreign.PARAMETER} changed while it was read; run `dvc repro`")
+        try:
+            faults = importing.import_missing(
+                pool, entries, set(keys.values()), _matcher(listed, numbered)
+            )
+        finally:
+            if stamp("features", files) != stamped:
+                shutil.rmtree(pool.folder)  # it is named after content that it may not hold
+                raise InputError(f"{foreign.PARAMETER} changed while it was read; run `dvc repro`")
         kept, skipped = policy.apply(keys, faults)
         pool.write_store(folder, kept, Extractor("files", 1, None, known_by), skipped=skipped)
     return name

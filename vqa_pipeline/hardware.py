@@ -44,6 +44,9 @@ class Hardware:
 
 def choose_hardware(precision: str = "auto") -> Hardware:
     """The device comes from VQA_DEVICE, not params.yaml: moving a run must not re-run stages."""
+    # oneDNN keeps a kernel for every shape that it has met. Thousands of them pin the heap's pages.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "256")
     device, rank = _choose_device(), Rank.current()
     if device.type == "cuda":
         index = (device.index or 0) + rank.on_node

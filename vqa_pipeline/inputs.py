@@ -15,6 +15,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from types import UnionType
 from typing import IO, Any, TypeVar, cast
@@ -51,7 +52,7 @@ class Input:
     def __str__(self) -> str:
         return f"{self.parameter} ({self.whole})"
 
-    @property
+    @cached_property
     def whole(self) -> str:
         if _is_address(self.location) or self.location.startswith(("/", "~")):
             return self.location
@@ -59,29 +60,29 @@ class Input:
             return f"{self.root.rstrip('/')}/{self.location}"
         return str(Path(self.root, self.location))
 
-    @property
+    @cached_property
     def is_remote(self) -> bool:
         return _is_address(self.whole)
 
     @property
     def is_here(self) -> bool:
         """Whether it can be read without a download."""
-        outer = self._parts()[0]
+        outer = self._parts[0]
         return (place_of(outer) if self.is_remote else _local(outer)).exists()
 
     @property
     def member(self) -> str:
         """The part of the location that lies inside a zip."""
-        return self._parts()[1]
+        return self._parts[1]
 
     def path(self) -> Path:
         """The file or folder on this machine, downloaded first if need be."""
-        outer, _, sha256 = self._parts()
+        outer, _, sha256 = self._parts
         if self.is_remote:
             return fetch(outer, sha256, self.parameter)
-        if not _local(outer).exists():
+        if not (path := _local(outer)).exists():
             raise InputError(f"{self} does not exist")
-        return _local(outer)
+        return path
 
     def file(self) -> Path:
         if (path := self.path()).is_dir():
@@ -147,6 +148,7 @@ class Input:
             )
         return chosen[0]
 
+    @cached_property
     def _parts(self) -> tuple[str, str, str | None]:
         """The file or folder itself, what lies inside it, and its checksum."""
         location, sha256 = self.whole, None
@@ -203,4 +205,4 @@ def _is_address(location: str) -> bool:
 
 
 def _local(location: str) -> Path:
-    return workspace_root() / os.path.expanduser(location)
+    return Path(os.path.join(workspace_root(), os.path.expanduser(location)))

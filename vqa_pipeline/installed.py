@@ -21,6 +21,11 @@ def stamp_of_code(stage: str) -> str:
     return f"data/sources/{stage}_code.json"
 
 
+def outputs_of(stage: dict[str, Any]) -> list[str]:
+    entries = [entry for kind in ("outs", "metrics", "plots") for entry in stage.get(kind, ())]
+    return [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
+
+
 def workspace_pipeline() -> dict[str, Any]:
     pipeline = read_yaml(PROJECT / "dvc.yaml")
     for name, stage in pipeline["stages"].items():

@@ -1,4 +1,4 @@
-"""Limits on users' input, set above what real data sets reach. docs/own-data.md lists them all."""
+"""Limits on users' input, set above what real data reaches. docs/reliability.md lists them."""
 
 import errno
 import io

@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 import safetensors.torch
 import torch
+from PIL import Image
 
 from vqa_pipeline.checksums import damaged
 from vqa_pipeline.console import InputError
+from vqa_pipeline.features.record import Regions
 from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
 from vqa_pipeline.files import replacing
 from vqa_pipeline.hashes import hash_file
@@ -19,9 +21,8 @@ from vqa_pipeline.installed import PROJECT
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.training.card import DETECTOR_FOLDER, Card, read_card
 from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.vision.extraction import PictureExtractor, load_extractor
+from vqa_pipeline.vision.extraction import GRID_FILE, PictureExtractor, load_extractor
 
-GRID_FILE = "grid.safetensors"
 # The two settings in which bottom-up features were published.
 PUBLISHED = {"visual_genome": (10, 100), "visual_genome_36": (36, 36)}
 
@@ -50,10 +51,10 @@ def extractor_for(
         )
 
     settings = FeatureSettings.read(_base_params()).as_used_by(own)
-    grid = folder / GRID_FILE if (folder / GRID_FILE).exists() else None
-    if grid and hash_file(grid) != own.weights_sha256:
+    grid = folder / DETECTOR_FOLDER / GRID_FILE
+    if grid.exists() and hash_file(grid) != own.weights_sha256:
         raise damaged(grid)
-    extractor = load_extractor(own.kind, settings, folder / DETECTOR_FOLDER, grid)
+    extractor = load_extractor(own.kind, settings, folder / DETECTOR_FOLDER)
     if extractor.identity != own:
         raise InputError(
             f"the {own.kind} extractor here is not the one that {folder} was trained on"
@@ -61,6 +62,12 @@ def extractor_for(
     if card.feature_precision != extractor.hardware.precision:
         extractor.hardware = replace(extractor.hardware, dtype=torch.float32)
     return extractor
+
+
+def require_width(regions: Regions, card: Card) -> None:
+    width, expected = regions.features.shape[1], card.sizes.feature_width
+    if width != expected:
+        raise InputError(f"the extractor gives {width} features, and the model takes {expected}")
 
 
 def export_model(folder: Path, out: Path, name: str | None) -> None:
@@ -71,6 +78,7 @@ def export_model(folder: Path, out: Path, name: str | None) -> None:
     with tempfile.TemporaryDirectory() as scratch, replacing(out.resolve()) as partial:
         extractor: Any = extractor_for(folder, model.card, name, Path(scratch, DETECTOR_FOLDER))
         if name:
+            require_width(extractor(Image.new("RGB", (64, 64))), model.card)
             changes = {
                 "stand_in": extractor.identity,
                 "feature_precision": extractor.hardware.precision,
@@ -86,7 +94,8 @@ def export_model(folder: Path, out: Path, name: str | None) -> None:
             weights = extractor.network.to(
                 "cpu", memory_format=torch.contiguous_format
             ).state_dict()
-            (partial / GRID_FILE).write_bytes(safetensors.torch.save(weights))
+            (partial / DETECTOR_FOLDER).mkdir()
+            (partial / DETECTOR_FOLDER / GRID_FILE).write_bytes(safetensors.torch.save(weights))
 
 
 def _published(name: str, folder: Path) -> PictureExtractor:

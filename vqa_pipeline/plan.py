@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 from vqa_pipeline.console import InputError
@@ -25,7 +26,7 @@ WRITTEN_BY_STAGES = {
     "data/vocab": ("words.parquet", "vectors.safetensors"),
     "data/answers": ("vocabulary.parquet", "targets.parquet"),
     "data/images": ("pictures.parquet", "boxed.parquet"),
-    "data/detector": ("detector.json", "weights.safetensors"),
+    "data/detector": ("detector.json", "weights.safetensors", "grid.safetensors"),
     "data/features": ("store.json", "index.parquet", "shards"),
     "data/model": ("model.json", "weights.safetensors", "trained_on.parquet", "detector"),
     "data/results": ("val.json", "val.parquet", "test.json", "test.parquet"),
@@ -66,17 +67,19 @@ class Plan:
             )
 
         detector_source = None
+        if source == "regions":
+            require_detectron2()
         if source == "files":
             from vqa_pipeline.features.foreign import list_feature_files
 
             inputs["features"] = list_feature_files(features.files)
+        elif saved and start and (source == "regions" or (start.path() / DETECTOR_FOLDER).exists()):
+            files = sorted((start.path() / DETECTOR_FOLDER).iterdir())
+            inputs["checkpoint"] = [Input(start.parameter, str(file)) for file in files]
+            detector_source = "saved"
         elif source == "regions":
-            require_detectron2()
-            detector_source = "saved" if saved else detector.source
-            if saved and start:
-                files = sorted((start.path() / DETECTOR_FOLDER).iterdir())
-                inputs["checkpoint"] = [Input(start.parameter, str(file)) for file in files]
-            elif detector.source == "train":
+            detector_source = detector.source
+            if detector.source == "train":
                 inputs["boxes"] = detector.box_files(dataset)
             else:
                 inputs["checkpoint"] = detector.checkpoint_files()
@@ -94,8 +97,12 @@ def protect_from_stages(inputs: Sequence[Input]) -> None:
     """DVC deletes a stage's outputs before it runs, whoever put a file there."""
     root = workspace_root()
     ours = tuple(os.path.join(os.path.realpath(root / name), "") for name in STAGE_FOLDERS)
+    real_folder = cache(os.path.realpath)  # there may be a file for every picture
     for source in inputs:
-        path = os.path.realpath(root / os.path.expanduser(source.whole))
+        path = os.path.join(root, os.path.expanduser(source.whole))
+        folder, name = os.path.split(path)
+        is_plain = name not in ("", ".", "..") and not os.path.islink(path)
+        path = os.path.join(real_folder(folder), name) if is_plain else os.path.realpath(path)
         if not source.is_remote and os.path.join(path, "").startswith(ours):
             raise InputError(
                 f"{source} is in a folder that the stages overwrite; move it to inputs/"

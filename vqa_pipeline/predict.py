@@ -16,7 +16,7 @@ from vqa_pipeline.evaluation.explaining import Prediction, explain
 from vqa_pipeline.features.record import Regions, decode_record, encode_record
 from vqa_pipeline.hardware import choose_hardware
 from vqa_pipeline.limits import MAX_PICTURE_BYTES, MAX_TEXT_LENGTH
-from vqa_pipeline.model_extractor import extractor_for
+from vqa_pipeline.model_extractor import extractor_for, require_width
 from vqa_pipeline.text.tokens import tokenise
 from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.vision.pictures import decode_picture, upright_rgb
@@ -78,11 +78,7 @@ class Predictor:
 
     def _extract(self, picture: Image.Image) -> Regions:
         regions = decode_record(encode_record(self.extractor(picture)))  # rounded as in a store
-        width, expected = regions.features.shape[1], self.model.card.sizes.feature_width
-        if width != expected:
-            raise InputError(
-                f"the extractor gives {width} features, and the model takes {expected}"
-            )
+        require_width(regions, self.model.card)
         return regions
 
 

@@ -2,7 +2,10 @@
 
 import os
 import shlex
+import signal
 import subprocess
+import threading
+import time
 from dataclasses import dataclass
 
 from vqa_pipeline.console import InputError
@@ -37,8 +40,25 @@ def launch(module: str) -> None:
         command = [*shlex.split(launcher), "-m", module]
         if not any("torchrun" in word or word == "torch.distributed.run" for word in command):
             raise ValueError("it must call torchrun")
-        subprocess.run(command, check=True)
+        launched = subprocess.Popen(command)
     except (OSError, ValueError) as error:
         raise InputError(f"VQA_LAUNCHER ({launcher}) cannot be run: {error}") from None
-    except subprocess.CalledProcessError:
-        raise InputError(f"{module} failed under VQA_LAUNCHER; its message is above") from None
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if launched.wait():
+            raise InputError(f"{module} failed under VQA_LAUNCHER; its message is above")
+    finally:
+        launched.terminate()  # and not killed, so that it can stop its ranks
+        launched.wait()
+        signal.signal(signal.SIGTERM, previous)
+
+
+def end_with_launcher() -> None:
+    """A rank has a session of its own, so it would run on after torchrun was killed."""
+
+    def watch(launcher: int) -> None:
+        while os.getppid() == launcher:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()

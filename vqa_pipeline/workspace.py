@@ -1,5 +1,7 @@
 """Where a run finds the user's files and the work that is kept between runs."""
 
+import os
+from functools import cache
 from pathlib import Path
 
 CHECKPOINTS = "checkpoints"  # within the kept work
@@ -10,7 +12,12 @@ def workspace_root() -> Path:
 
     That copy holds no git-ignored file, so inputs and kept work are looked up in the original.
     """
-    return Path(Path.cwd().as_posix().split("/.dvc/tmp/exps/")[0])
+    return _root_of(os.getcwd())
+
+
+@cache  # every input asks, and there may be a hundred thousand
+def _root_of(folder: str) -> Path:
+    return Path(folder.split("/.dvc/tmp/exps/")[0])
 
 
 def kept_work() -> Path:

@@ -3,12 +3,14 @@
 import json
 import statistics
 import subprocess
+from collections.abc import Collection
 from typing import Any
 
-from vqa_pipeline.commands.stages import read_at, require_workspace, run_dvc
+from vqa_pipeline.commands.stages import read_at, recorded_stages, require_workspace, run_dvc
 from vqa_pipeline.console import InputError
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.params import leaves
 from vqa_pipeline.training.settings import TrainSettings
 
 # The paper's table 1: each row's name, whether it has slots, and its levels.
@@ -45,7 +47,7 @@ def ablate(seeds: int, prefix: str, as_json: bool) -> None:
         for name in (prefix, *(f"{prefix}{n}" for n in range(2, len(taken) + 3)))
         if not any(str(used).startswith(f"{name}-") for used in taken)
     )
-    rows = []
+    rows, origins = [], []
     for letter, (title, has_slots, levels) in VARIANTS.items():
         scores = {}
         for seed in range(train.seed, train.seed + seeds):
@@ -58,6 +60,12 @@ def ablate(seeds: int, prefix: str, as_json: bool) -> None:
             name = f"{prefix}-{letter}-seed{seed}"
             options = [f"--set-param={key}={value}" for key, value in changes.items()]
             run_dvc("exp", "run", "--temp", "--name", name, *options, "evaluate")
+            origins.append(_origin(name, changes))
+            if origins[-1] != origins[0]:
+                raise InputError(
+                    f"parameters, code or inputs changed before {name}, so the rows would not "
+                    "compare; run this again"
+                )
             scores[name] = json.loads(read_at(name, "metrics/accuracy.json"))["overall"]
         spread = round(statistics.stdev(scores.values()), 2) if seeds > 1 else None
         mean = round(statistics.mean(scores.values()), 2)
@@ -65,6 +73,15 @@ def ablate(seeds: int, prefix: str, as_json: bool) -> None:
             {"row": letter, "model": title, "mean": mean, "deviation": spread, "runs": scores}
         )
     print(json.dumps(rows, indent=2) if as_json else _table(rows, prefix))
+
+
+def _origin(experiment: str, varied: Collection[str]) -> object:
+    """Everything that an experiment's score came from, but for the parameters that are varied."""
+    stages = recorded_stages(experiment)
+    params = stages["train"]["params"]["params.yaml"] | stages["evaluate"]["params"]["params.yaml"]
+    deps = [*stages["train"]["deps"], *stages["evaluate"]["deps"]]
+    held = {key: value for key, value in leaves(params) if key not in varied}
+    return held, [dep for dep in deps if dep["path"] != "data/model"]
 
 
 def _table(rows: list[dict[str, Any]], prefix: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from vqa_pipeline.commands.stages import read_at
+from vqa_pipeline.commands.stages import read_at, recorded_stages
 from vqa_pipeline.console import InputError, printable
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.evaluation.comparison import (
@@ -30,6 +30,7 @@ SHOWN_EACH_WAY = 8
 class Revision:
     def __init__(self, name: str) -> None:
         self.name = name
+        recorded_stages(name)
         self.params = parse_yaml(read_at(name, "params.yaml"), f"params.yaml of {name}")
         self.scores = decode_json(read_at(name, "metrics/accuracy.json"), dict, name)
         if not self.scores:
@@ -61,7 +62,9 @@ def compare(first_name: str, second_name: str, page: Path, as_json: bool) -> Non
 
     gain = paired["second_accuracy"] - paired["accuracy"]
     gallery = Gallery(
-        second.table("data/images/pictures.parquet"), DatasetSettings.read(second.params)
+        second.table("data/images/pictures.parquet"),
+        DatasetSettings.read(second.params),
+        second.scores["features"],
     )
 
     def examples(rows: pd.DataFrame) -> list[dict[str, object]]:

@@ -95,6 +95,11 @@ def _workspace() -> Iterator[Finding]:
         yield "fault", f"{source} does not exist; put it there, or change that parameter"
     if remote := [source.parameter for source in absent if source.is_remote]:
         yield "note", f"still to download: {some_of(remote)}; `vqa download` does so ahead of a run"
+    if any(source in absent and source.is_remote for source in plan.pictures):
+        yield (
+            "note",
+            "the room for pictures not yet downloaded, and for their features, is not counted",
+        )
     if inputs and not absent:
         yield "ok", "every input is on this machine"
 

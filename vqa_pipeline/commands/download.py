@@ -14,7 +14,7 @@ def download_everything() -> None:
     networks = {}
     if plan.detector_source == "train" and detector.training.start:
         networks["detector.training.start"] = detector.training.start
-    if plan.feature_source == "grid":
+    if plan.feature_source == "grid" and plan.detector_source != "saved":
         features = FeatureSettings.read()
         features = features.as_used_by(plan.saved_extractor) if plan.saved_extractor else features
         networks["features.grid.network"] = features.grid.network

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -43,7 +44,9 @@ class Questions:
 
     def answer(self, predictor: Predictor) -> None:
         """A row that cannot be answered gets a note, so that the others' work is not lost."""
-        added: list[tuple[str | None, float | None, str]] = [(None, None, "")] * len(self.rows)
+        added: list[tuple[str | None, float | None, str]] = [(None, None, "interrupted")] * len(
+            self.rows
+        )
 
         def usable() -> Iterator[tuple[int, Regions]]:
             for file, rows in progress(self.by_file.items(), "Answering", "pictures"):
@@ -62,11 +65,12 @@ class Questions:
                         yield row, regions
 
         waiting = usable()
-        while batch := sorted(islice(waiting, BATCH_SIZE), key=lambda pair: len(pair[1].boxes)):
-            rows, pictures = zip(*batch, strict=True)
-            predictions = predictor.answer(pictures, [self.texts[row] for row in rows], top=1)
-            for row, one in zip(rows, predictions, strict=True):
-                added[row] = (one.answer, round(one.answers[0].score, 4), ". ".join(one.notes))
+        with suppress(KeyboardInterrupt):
+            while batch := sorted(islice(waiting, BATCH_SIZE), key=lambda one: len(one[1].boxes)):
+                rows, pictures = zip(*batch, strict=True)
+                predictions = predictor.answer(pictures, [self.texts[row] for row in rows], top=1)
+                for row, one in zip(rows, predictions, strict=True):
+                    added[row] = (one.answer, round(one.answers[0].score, 4), ". ".join(one.notes))
 
         self._write(pd.DataFrame(self.rows).join(pd.DataFrame(added, columns=ADDED)))
         if failed := sum(answer is None for answer, *_ in added):

@@ -28,7 +28,7 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
 
         def answer(path: str | None, question: str) -> str:
             try:
-                if path is None:
+                if not path or not Path(path).resolve().is_relative_to(Path(uploads).resolve()):
                     raise InputError("drop in a picture first")
                 data = Path(path).read_bytes()
                 prediction, picture = predictor.ask(data, question), decode_picture(data)
@@ -41,10 +41,7 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
             gradio.HTML(render("heading.html", card=predictor.model.card))
             with gradio.Row():
                 with gradio.Column(scale=2):
-                    # With no mode to convert to, Gradio hands over the file as it came.
                     picture = gradio.Image(
-                        type="filepath",
-                        image_mode=None,
                         sources=["upload", "clipboard"],
                         label="Picture",
                         height=360,
@@ -54,6 +51,8 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
                     button = gradio.Button("Ask", variant="primary")
                 with gradio.Column(scale=3):
                     result = gradio.HTML(render("answer.html"), elem_id="result")
+            # Gradio would decode the file in its own way, and we need it as it came.
+            picture.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign]
             gradio.on([button.click, question.submit], answer, [picture, question], result)
 
         page.launch(

@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from vqa_pipeline.console import InputError
+from vqa_pipeline.installed import PROJECT
+from vqa_pipeline.params import leaves, parse_yaml, read_yaml
 
 
 def require_workspace() -> None:
@@ -37,3 +40,26 @@ def read_at(revision: str, name: str) -> bytes:
             f"{name} of {revision} cannot be read ({error}). `dvc exp show` lists the revisions, "
             "and `dvc fetch` gets their outputs from a remote"
         ) from None
+
+
+def recorded_stages(revision: str) -> dict[str, Any]:
+    """What dvc.lock says that a revision's scores were made from. All of it must fit together."""
+    lock = parse_yaml(read_at(revision, "dvc.lock"), f"dvc.lock of {revision}")["stages"]
+    params = dict(
+        leaves(parse_yaml(read_at(revision, "params.yaml"), f"params.yaml of {revision}"))
+    )
+    ours = set(read_yaml(PROJECT / "dvc.yaml")["stages"]) - {"report"}
+    stages = {name: stage for name, stage in lock.items() if name in ours}
+    made = {out["path"]: out["md5"] for stage in stages.values() for out in stage.get("outs", ())}
+    for name, stage in stages.items():
+        used = leaves(stage.get("params", {}).get("params.yaml", {}))
+        stale = [key for key, value in used if params.get(key) != value]
+        stale += [
+            d["path"] for d in stage.get("deps", ()) if made.get(d["path"], d["md5"]) != d["md5"]
+        ]
+        if stale:
+            raise InputError(
+                f"the scores of {revision} are out of date: {stale[0]} changed after {name} ran. "
+                "Run `dvc repro` there"
+            )
+    return stages

@@ -72,8 +72,8 @@ def read_unanswered(
 ) -> tuple[list[dict[str, str]], list[str], list[str]]:
     """Every row as text, and each one's picture and question. No column may be named `reserved`."""
     sheet = _read_sheet(source, columns)
-    positions = _find_columns(sheet.header, source, columns, needs_answers=False)
-    names = [name for name in sheet.header if name]
+    positions = _find_columns(sheet.header, source, columns, False, "--{}-column")
+    names = [name or f"column_{n}" for n, name in enumerate(sheet.header, start=1)]
     if twice := [name for name in names if [*names, *reserved].count(name) > 1]:
         raise InputError(f"{source} has a column {twice[0]}, which the result would have twice")
     rows, pictures, questions = [], [], []
@@ -85,13 +85,14 @@ def read_unanswered(
                 raise InputError("there is no image")
         except InputError as error:
             raise InputError(f"{source}, {place}: {error}") from None
-        rows.append(
-            {name: _shown(cell) for name, cell in zip(sheet.header, cells, strict=False) if name}
-        )
+        rows.append(dict(zip(names, map(_shown, cells), strict=False)))
         pictures.append(_picture_name(picture))
         questions.append(question)
     if not rows:
         raise InputError(f"{source} holds no questions")
+    for name in set(names) - set(sheet.header):  # some writers end every row with a separator
+        for row in rows if not any(row[name] for row in rows) else ():
+            del row[name]
     return rows, pictures, questions
 
 
@@ -108,6 +109,8 @@ def _picture_name(text: str) -> str:
 
 def _shown(cell: Any) -> str:
     """A cell that is only passed on, and so may hold anything."""
+    if isinstance(cell, FormattedCell) and re.fullmatch("0+", cell.number_format):
+        return _shown(cell.value).zfill(len(cell.number_format))
     value = cell.value if isinstance(cell, FormattedCell) else cell
     return _text(value if isinstance(value, str | int | float | None) else str(value))
 
@@ -122,7 +125,11 @@ def _positions(header: Sequence[str], role: str, columns: Columns) -> list[int]:
 
 
 def _find_columns(
-    header: Sequence[str], source: Input, columns: Columns, needs_answers: bool
+    header: Sequence[str],
+    source: Input,
+    columns: Columns,
+    needs_answers: bool,
+    option: str = "dataset.columns.{}",
 ) -> dict[str, list[int]]:
     positions = {role: _positions(header, role, columns) for role in USUAL_NAMES}
     for role, found in positions.items():
@@ -131,12 +138,12 @@ def _find_columns(
         if is_needed and len(found) < max(1, len(given)):
             raise InputError(
                 f"{source} has no column {' and '.join(given) or role}. Its columns are "
-                f"{some_of(header, 12) or 'none'}; name the right one in dataset.columns.{role}"
+                f"{some_of(header, 12) or 'none'}; name the right one in {option.format(role)}"
             )
         if len(found) > 1 and role != "answers":
             raise InputError(
                 f"{source} has several columns for the {role} "
-                f"({', '.join(header[p] for p in found)}); name one in dataset.columns.{role}"
+                f"({', '.join(header[p] for p in found)}); name one in {option.format(role)}"
             )
     return {role: found for role, found in positions.items() if found}
 

@@ -102,7 +102,7 @@ def all_pictures(source: Input) -> list[Picture]:
     ]
 
 
-def read_picture(pictures: Pictures, name: str, key: str) -> bytes:
+def read_picture(pictures: Pictures, name: str, key: str | None) -> bytes:
     file = pictures.find(name)
     if file is None:
         raise PictureError(f"it is not in {pictures}")

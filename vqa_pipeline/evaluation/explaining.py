@@ -89,6 +89,7 @@ def explain(
                     None if labels is None else object_names[labels[r]],
                 )
                 for r in (-weights).argsort(kind="stable")
+                if regions.width and card.extractor.kind != "none"  # or the boxes mean nothing
             ],
             list(dict.fromkeys(unknown)),
             words[card.max_tokens :],

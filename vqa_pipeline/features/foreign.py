@@ -1,6 +1,7 @@
 """Reading the feature files of other projects, one picture at a time."""
 
 import base64
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -50,9 +51,7 @@ def list_feature_files(settings: FileSettings) -> list[Input]:
     files = []
     for source in (Input(PARAMETER, location) for location in as_list(settings.paths)):
         if settings.format == "npz":
-            paths = sorted(source.path().rglob("*.npz"))
-            inside = [path.relative_to(source.path()) for path in paths]
-            names = [str(path) for path in inside if not any(map(is_hidden, path.parts))]
+            names = _npz_files_in(source.path())
             if not names:
                 raise InputError(f"{source} must be a folder of .npz files")
             files += [
@@ -65,6 +64,15 @@ def list_feature_files(settings: FileSettings) -> list[Input]:
         else:
             files.append(source)
     return files
+
+
+def _npz_files_in(folder: Path) -> list[str]:
+    found = []
+    for inside, children, files in os.walk(folder):
+        children[:] = [child for child in children if not is_hidden(child)]
+        parts = Path(inside).relative_to(folder).parts
+        found += [(*parts, file) for file in files if file.endswith(".npz") and not is_hidden(file)]
+    return ["/".join(parts) for parts in sorted(found)]
 
 
 def read_entries(kind: str, files: list[Input]) -> Iterator[Entry]:

@@ -150,10 +150,7 @@ class GatedCrossAttention(nn.Module):
         attended = self.output(regions.pack(by_group)).unbind(1)  # each M_i: [R, d]
         if not self.gates:
             return attended[0]
-        gated = [
-            gate(torch.cat([y, m], dim=-1)).sigmoid() * m
-            for gate, m in zip(self.gates, attended, strict=True)
-        ]
+        gated = [gate(y, m).sigmoid() * m for gate, m in zip(self.gates, attended, strict=True)]
         return sum(gated[1:], gated[0])
 
 

@@ -8,23 +8,30 @@ from torch.nn import functional
 LEAST_WORK_FOR_ONEDNN = 1 << 25  # multiply-adds
 
 
-class Linear(nn.Linear):
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """torch gives float32 products to MKL, which runs at half of oneDNN's speed on AMD CPUs.
 
     Convolutions go to oneDNN, and a 1 x 1 convolution is the same product.
     """
+    if not (
+        _is_eager_cpu(x)
+        and torch.backends.mkl.is_available()
+        and not torch.is_autocast_enabled("cpu")
+        and x.numel() * len(weight) >= LEAST_WORK_FOR_ONEDNN
+    ):
+        return functional.linear(x, weight, bias)
+    pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)  # channels last
+    product = functional.conv2d(pixels, weight[..., None, None], bias)
+    return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        if not (
-            _is_eager_cpu(x)
-            and torch.backends.mkl.is_available()
-            and not torch.is_autocast_enabled("cpu")
-            and x.numel() * self.out_features >= LEAST_WORK_FOR_ONEDNN
-        ):
-            return super().forward(x)
-        pixels = x.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)  # channels last
-        product = functional.conv2d(pixels, self.weight[..., None, None], self.bias)
-        return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+class Linear(nn.Linear):
+    def forward(self, *parts: Tensor) -> Tensor:
+        """W [a ; b ; ...] + bias. The parts are not joined, which would keep a copy of each."""
+        if len(parts) == 1:
+            return linear(parts[0], self.weight, self.bias)
+        first, *others = zip(parts, self.weight.split([p.shape[-1] for p in parts], 1), strict=True)
+        return sum((linear(*other) for other in others), linear(*first, self.bias))
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

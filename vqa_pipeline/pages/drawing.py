@@ -32,6 +32,8 @@ def draw_attention(
     """Bright where attention is, with its first regions outlined. With no picture, boxes alone."""
     fitted = _fitted(size, side)
     canvas = fit(picture, side) if picture else Image.new("RGB", fitted, BLANK)
+    if not regions:
+        return canvas
     boxes = np.array([region.box for region in regions]) * np.tile(np.divide(fitted, size), 2)
     boxes = np.sort(boxes.clip(0, np.tile(fitted, 2) - 1).reshape(-1, 2, 2), axis=1).astype(int)
     heat = np.zeros(fitted[::-1], np.float32)

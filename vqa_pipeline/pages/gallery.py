@@ -21,8 +21,11 @@ SIDE = 400
 class Gallery:
     """Those pictures that are on this machine, as they were extracted. It downloads nothing."""
 
-    def __init__(self, listed: pa.Table, dataset: DatasetSettings) -> None:
-        self.listed = listed
+    def __init__(self, listed: pa.Table, dataset: DatasetSettings, features: str) -> None:
+        self.listed, self.has_keys = (
+            listed,
+            features != "files",
+        )  # imported pictures were never hashed
         self._files = cache(lambda split: Pictures(dataset.images(split), dataset.numbers_pictures))
 
     def picture(self, image_id: str) -> Image.Image | None:
@@ -30,8 +33,10 @@ class Gallery:
         try:
             files = self._files(row["listed_in"])
             if all(source.is_here for source in files.sources):
-                return decode_picture(read_picture(files, row["name"], row["key"]))
-        except InputError:  # imported features, or a picture since deleted or replaced
+                return decode_picture(
+                    read_picture(files, row["name"], row["key"] if self.has_keys else None)
+                )
+        except InputError:  # never here, or since deleted or replaced
             pass
         return None
 

@@ -59,7 +59,8 @@ def _examples(
     for row, regions, prediction in zip(chosen, pictures, predictions, strict=True):
         picture, size = gallery.picture(row["image_id"]), (regions.width, regions.height)
         row |= {"prediction": prediction, "people": human_answers(row), "picture": None}
-        if all(size) and model.card.extractor.kind != "none":
+        size = picture.size if picture and not prediction.regions else size
+        if picture or prediction.regions:
             row["picture"] = data_address(draw_attention(picture, size, prediction.regions, SIDE))
     return chosen
 

@@ -4,6 +4,7 @@ At batch 64 a GPU spends most of a step waiting for Python to launch its kernels
 forward, backward and Adam at once.
 """
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -46,6 +47,7 @@ class CapturedStep:
     def __init__(self, step: TrainingStep, record: Callable[[Work], Work]) -> None:
         self.step, self.record = step, record
         self.graphs: dict[object, tuple[list[Tensor], Work]] = {}
+        self._checked: CapturedStep | None = None  # kept: a memory pool dies with its last graph
 
     def __call__(self, batch: Batch, targets: Tensor) -> Tensor:
         given = tree_leaves((batch, targets))
@@ -70,7 +72,8 @@ class CapturedStep:
         """
         step, hardware = self.step, self.step.hardware
         with _without_dropout(step.network):
-            captured = _effects(step, CapturedStep(step, self.record), batches)
+            self._checked = CapturedStep(step, self.record)
+            captured = _effects(step, self._checked, batches)
             with torch.compiler.set_stance("force_eager"):
                 eager = _effects(step, step, batches)
                 step.hardware = replace(hardware, dtype=torch.float32)
@@ -91,6 +94,7 @@ def cuda_recorder() -> Callable[[Work], Work]:
 
     def record(work: Work) -> Work:
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        gc.collect()  # freeing another graph during a capture is an error
         # The loader's thread goes on pinning memory meanwhile.
         with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
             result = work()

@@ -1,5 +1,6 @@
 """What the ranks of one training tell each other. A single process is a group of one."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ def process_group(hardware: Hardware) -> Iterator[None]:
         distributed.init_process_group("nccl" if hardware.on_gpu else "gloo")
     yield
     if Rank.current().count > 1:
+        gc.collect()  # NCCL would wait for ever for graphs that captured it
         distributed.barrier()
         distributed.destroy_process_group()
 

@@ -14,6 +14,7 @@ from PIL import Image
 
 from vqa_pipeline.console import PictureError, progress
 from vqa_pipeline.datasets.picture_list import Picture
+from vqa_pipeline.features import writer
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.record import Regions, encode_record
 from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
@@ -37,6 +38,7 @@ DECIDING_MODULES = {
     ),
 }
 ALWAYS_DECIDING = ("vision.pictures", "features.record")
+GRID_FILE = "grid.safetensors"
 PICTURES_CHECKED, PICTURES_AT_ONCE_ON_A_GPU = 4, 4
 
 
@@ -49,9 +51,9 @@ class PictureExtractor(Protocol):
     def __call__(self, picture: Image.Image) -> Regions: ...
 
 
-def load_extractor(
-    source: str, settings: FeatureSettings, detector: Path, grid_weights: Path | None = None
-) -> PictureExtractor:
+def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> PictureExtractor:
+    """A grid network's weights are those in `detector`, if an export has put them there."""
+    torch.backends.cudnn.allow_tf32 = False  # or float32 on a GPU would have half its digits
     hardware = choose_hardware(settings.precision)
     if source == "none":
         from vqa_pipeline.vision.blank import BlankExtractor
@@ -60,7 +62,8 @@ def load_extractor(
     if source == "grid":
         from vqa_pipeline.vision.grid import GridExtractor
 
-        return GridExtractor(settings.grid, hardware, grid_weights)
+        saved = detector / GRID_FILE
+        return GridExtractor(settings.grid, hardware, saved if saved.exists() else None)
     require_detectron2()
     from vqa_pipeline.vision.detector.regions import RegionExtractor
 
@@ -115,6 +118,7 @@ def extract_missing(
     missing = sum(key not in pool for key in by_key)
     print(f"Extracting {missing:,} of {len(by_key):,} pictures on {extractor.hardware}")
     faults = {}
+    ready: list[str] = []
     with progress(range(missing), "Extracting", "pictures") as bar:
         for members in pool.plan_shards(list(by_key)):
             new = [by_key[key] for key in members if key not in pool]
@@ -122,9 +126,14 @@ def extract_missing(
                 if fault:
                     faults[picture.key] = fault
                 bar.update()
-            # Unless it is skipped, a faulty picture keeps its place until it has been mended.
+            # A faulty picture keeps its place until it has been mended, and a skipped one has none.
+            # Either way the shards are the same after an interruption.
             if skip or all(key in pool for key in members):
-                pool.seal([key for key in members if key in pool])
+                ready += [key for key in members if key in pool]
+            if len(ready) >= writer.PICTURES_IN_SHARD:
+                pool.seal(ready[: writer.PICTURES_IN_SHARD])
+                del ready[: writer.PICTURES_IN_SHARD]
+    pool.seal(ready)
     return faults
 
 

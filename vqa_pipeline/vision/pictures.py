@@ -11,16 +11,18 @@ from vqa_pipeline.console import PictureError
 MAX_PIXELS = 170_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 
+# Pillow remarks on large pictures and odd metadata without naming the file.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
 
 def decode_picture(data: bytes) -> Image.Image:
     """An upright 8-bit RGB picture. What was transparent is white."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            picture = Image.open(io.BytesIO(data), formats=FORMATS)
-            if picture.width * picture.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            picture.load()
-            return upright_rgb(picture)
+        picture = Image.open(io.BytesIO(data), formats=FORMATS)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        picture.load()
+        return upright_rgb(picture)
     except Image.DecompressionBombError:
         raise PictureError(f"it has more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
