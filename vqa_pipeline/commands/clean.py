@@ -23,7 +23,12 @@ def feature_files() -> list[Path]:
     shards = {(path.stat().st_size, path.name) for path in files if path.suffix == ".lmdb"}
     sizes = {size for size, _ in shards}
     alike = (path for path in _files_in(CACHE) if path.stat().st_size in sizes)
-    return files + [path for path in alike if (path.stat().st_size, shard_name(path)) in shards]
+    linked = set(map(_identity, files))
+    return files + [
+        path
+        for path in alike
+        if _identity(path) in linked or (path.stat().st_size, shard_name(path)) in shards
+    ]
 
 
 def checkpoint_files() -> list[Path]:

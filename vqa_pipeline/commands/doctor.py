@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -84,8 +85,13 @@ def _no_workspace() -> Iterator[Finding]:
     yield "note", "this folder has no params.yaml; `vqa init DIR` makes a workspace"
 
 
+@cache
+def _plan() -> Plan:
+    return Plan.of(read_yaml(PARAMS))
+
+
 def _workspace() -> Iterator[Finding]:
-    plan = Plan.of(read_yaml(PARAMS))
+    plan = _plan()
     yield "ok", f"params.yaml is valid, and its features are: {plan.feature_source}"
     inputs = [*(source for some in plan.inputs.values() for source in some), *plan.pictures]
     absent = list(
@@ -116,8 +122,8 @@ def _disk() -> Iterator[Finding]:
         yield "fault", f"only {free / 1e9:.1f} GB are free; try `dvc gc` or `vqa clean`"
     else:
         yield "ok", f"{free / 1e9:,.0f} GB are free"
-    cache = next(folder for folder in (cache_folder(), *cache_folder().parents) if folder.exists())
-    if not os.access(cache, os.W_OK):
+    nearest = next(folder for folder in (cache_folder(), *cache_folder().parents) if folder.exists())
+    if not os.access(nearest, os.W_OK):
         yield "note", f"downloads cannot be written to {cache_folder()}; set VQA_CACHE"
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         Path(scratch, "file").touch()
@@ -130,7 +136,7 @@ def _disk() -> Iterator[Finding]:
 def _size_of_features() -> int:
     """For the pictures that are here, with features 2,048 wide."""
     try:
-        plan, settings = Plan.of(read_yaml(PARAMS)), FeatureSettings.read()
+        plan, settings = _plan(), FeatureSettings.read()
     except InputError:  # reported with the workspace
         return 0
     places = {s.whole: s for s in plan.pictures if s.is_here and s.parameter.startswith("dataset.")}
