@@ -65,7 +65,6 @@ def main() -> None:
         curve = train(network, examples, targets, settings, hardware, validate, Checkpoint(folder))
         if Rank.current().index:
             return
-        pa.system_memory_pool().release_unused()  # the heap's free pages, since saving needs room
         has_detector = fitted.card.extractor.kind == "regions"
         fitted.save(Path("data/model"), Path("data/detector") if has_detector else None)
         with replacing(Path("metrics/training.csv")) as partial:

@@ -1,5 +1,6 @@
 """The runs behind docs/results.md. They take minutes each: `./run pytest -m full_size -n0 -s`."""
 
+import json
 import os
 import shutil
 import time
@@ -91,6 +92,28 @@ def test_demo_with_new_answers_is_better_fine_tuned_than_trained_from_scratch(de
     tuned = scores_of(variant, "fine-tuned", {"train.init_from": "inputs/model"})
     assert set(NEW_ANSWERS.values()) < set(variant.json("data/model/model.json")["answers"])
     assert tuned["overall"] > scratch["overall"] + 10
+
+
+def ablations_and_float32(workspace):
+    """Prints the paper's table, and the full model's scores with each precision."""
+    workspace.commit()
+    rows = json.loads(workspace.run("vqa", "ablate", "--json").stdout)
+    exact = {f"{name}.precision": "float32" for name in ("features", "train", "evaluate")}
+    runs = (exact | {"train.seed": seed} for seed in range(3))
+    in_float32 = [scores_of(workspace, "float32", run)["overall"] for run in runs]
+    print(rows, in_float32)
+    noise = np.hypot(rows[3]["deviation"], np.std(in_float32, ddof=1))
+    assert abs(rows[3]["mean"] - np.mean(in_float32)) <= 2 * noise
+
+
+@needs_detectron2
+def test_ablations_and_precision_on_the_demo(demo, tmp_path):
+    ablations_and_float32(demo.copy(tmp_path / "copy"))
+
+
+def test_ablations_and_precision_on_vqa_rad(reference, tmp_path):
+    changes = {"dataset.root": reference / "data/vqa-rad"} | real_glove(reference)
+    ablations_and_float32(Workspace.create(tmp_path / "rad", "vqa-rad", changes))
 
 
 def real_glove(reference):

@@ -1,3 +1,4 @@
+import resource
 import tempfile
 from pathlib import Path
 from typing import get_args
@@ -150,3 +151,17 @@ def test_the_parts_that_can_be_frozen_make_up_the_whole_network():
     network = CrossMemoryModel(ModelSettings.read(DEMO), Sizes(4, 4, 8, 4))
     with pytest.raises(InputError, match="nothing to train"):
         freeze(network, list(PARTS))
+
+
+def test_weights_are_as_readable_as_other_files_and_a_lack_of_room_is_named(tmp_path):
+    model = fit(write_store("store", PICTURES), epochs=1)
+    model.save(tmp_path / "model")
+    assert len({path.stat().st_mode for path in (tmp_path / "model").iterdir()}) == 1
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(InputError, match="model cannot be written"):
+            model.save(tmp_path / "model")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert SavedModel.load(tmp_path / "model").card.answers == ANSWERS

@@ -122,7 +122,9 @@ def _disk() -> Iterator[Finding]:
         yield "fault", f"only {free / 1e9:.1f} GB are free; try `dvc gc` or `vqa clean`"
     else:
         yield "ok", f"{free / 1e9:,.0f} GB are free"
-    nearest = next(folder for folder in (cache_folder(), *cache_folder().parents) if folder.exists())
+    nearest = next(
+        folder for folder in (cache_folder(), *cache_folder().parents) if folder.exists()
+    )
     if not os.access(nearest, os.W_OK):
         yield "note", f"downloads cannot be written to {cache_folder()}; set VQA_CACHE"
     with tempfile.TemporaryDirectory(dir=".") as scratch:

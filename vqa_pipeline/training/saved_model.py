@@ -1,6 +1,7 @@
 """The model folder: the network, its vocabularies, and its extractor. See docs/formats.md."""
 
-import hashlib
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,13 +40,11 @@ class SavedModel:
 
     def save(self, folder: Path, detector: Path | None = None) -> None:
         """With the detector beside it, the folder can make its own features anywhere."""
-        tensors = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
-        weights = safetensors.torch.save(tensors)
-        card = msgspec.structs.replace(
-            self.card, weights_sha256=hashlib.sha256(weights).hexdigest(), checksum=BLANK
-        )
         with replacing_folder(folder) as partial:
-            (partial / WEIGHTS_FILE).write_bytes(weights)
+            _write_weights(partial / WEIGHTS_FILE, self.network)
+            card = msgspec.structs.replace(
+                self.card, weights_sha256=hash_file(partial / WEIGHTS_FILE), checksum=BLANK
+            )
             for file in detector.iterdir() if detector else ():
                 link(file, partial / DETECTOR_FOLDER / file.name)
             write_table(partial / SEEN_FILE, self.trained_on)
@@ -61,3 +60,15 @@ class SavedModel:
                 f"the features in {store.folder} come from another extractor than the model was "
                 f"trained with; they differ in {', '.join(differing)}"
             )
+
+
+def _write_weights(path: Path, network: CrossMemoryModel) -> None:
+    """Straight to the file: in memory, the bytes would take twice the weights' room again."""
+    tensors = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
+    try:
+        safetensors.torch.save_file(tensors, path)
+    except safetensors.SafetensorError as error:
+        if not (code := re.search(r"os error (\d+)", str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
+    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors lets only the owner read it
