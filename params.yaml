@@ -60,7 +60,7 @@ detector:
     pool_size: 6
   training:
     start: null              # a timm ResNet, or null to train from scratch
-    steps: 800
+    steps: 1200
     batch_size: 8
     regions: 24   # sampled from each picture in a step
     learning_rate: 0.005

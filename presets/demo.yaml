@@ -12,7 +12,7 @@ detector:
     pool_size: 6
   training:
     start: null
-    steps: 800
+    steps: 1200
     batch_size: 8
     regions: 24
     learning_rate: 0.005

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-DIMMEST, OUTLINED, LEAST_OUTLINED_WEIGHT = 0.45, 3, 0.05
+DIMMEST, OUTLINED, LEAST_OUTLINED_WEIGHT = 0.55, 3, 0.05
 ACCENT, BLANK = "#ffb000", "#cfd6e0"
 
 
@@ -42,21 +42,20 @@ def draw_attention(
     light = DIMMEST + (1 - DIMMEST) * cv2.GaussianBlur(heat / heat.max(), (0, 0), side / 150)
     canvas = Image.fromarray((np.asarray(canvas) * light[..., None]).round().astype(np.uint8))
 
-    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(max(12, side // 26))
-    first = [
-        n for n in range(len(regions))[:OUTLINED] if regions[n].weight >= LEAST_OUTLINED_WEIGHT
-    ]
-    for n in reversed(first or [0]):
+    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(max(12, side // 22))
+    labelled = np.zeros(heat.shape, bool)
+    for n, region in enumerate(regions[:OUTLINED]):
+        if n and region.weight < LEAST_OUTLINED_WEIGHT:
+            break
         (left, top), (right, bottom) = boxes[n].tolist()
-        pen.rectangle((left, top, right, bottom), outline=ACCENT, width=max(2, side // 200))
-        text = (
-            f" {regions[n].weight:.0%} {' '.join((regions[n].label or '').split())}".rstrip() + " "
-        )
-        _, _, width, height = pen.textbbox((0, 0), text + "p", font)
-        width = pen.textlength(text, font)
-        left, top = max(0, min(left, fitted[0] - width)), max(0, top - height - 2)
-        pen.rectangle((left, top, left + width, top + height + 2), fill=ACCENT)
-        pen.text((left, top), text, "black", font)
+        text = " ".join(["", f"{region.weight:.0%}", *(region.label or "").split(), ""])
+        width, height = int(pen.textlength(text, font)), int(pen.textbbox((0, 0), "p", font)[3]) + 2
+        x, y = max(0, min(left, fitted[0] - width)), max(0, top - height)
+        if not (place := labelled[y : y + height, x : x + width]).any():
+            place[:] = True
+            pen.rectangle((left, top, right, bottom), outline=ACCENT, width=max(2, side // 200))
+            pen.rectangle((x, y, x + width, y + height), fill=ACCENT)
+            pen.text((x, y), text, "black", font)
     return canvas
 
 
