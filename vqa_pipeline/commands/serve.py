@@ -55,7 +55,9 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
             picture.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign]
             gradio.on([button.click, question.submit], answer, [picture, question], result)
 
-        page.launch(
+        _, address, _ = page.launch(
+            quiet=True,
+            prevent_thread_lock=True,
             server_name=host,
             server_port=port,
             share=False,
@@ -67,3 +69,5 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
             theme=gradio.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
             css=render("style.css"),
         )
+        print(f"The page is at {address}; Ctrl-C stops it", flush=True)
+        page.block_thread()
