@@ -52,7 +52,7 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
                 with gradio.Column(scale=3):
                     result = gradio.HTML(render("answer.html"), elem_id="result")
             # Gradio would decode the file in its own way, and we need it as it came.
-            picture.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign]
+            picture.preprocess = lambda payload: payload.path if payload else None  # type: ignore[method-assign]
             gradio.on([button.click, question.submit], answer, [picture, question], result)
 
         _, address, _ = page.launch(

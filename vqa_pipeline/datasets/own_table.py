@@ -90,9 +90,9 @@ def read_unanswered(
         questions.append(question)
     if not rows:
         raise InputError(f"{source} holds no questions")
-    for name in set(names) - set(sheet.header):  # some writers end every row with a separator
-        for row in rows if not any(row[name] for row in rows) else ():
-            del row[name]
+    # Some writers end every row with a separator.
+    kept = [name for name in names if name in sheet.header or any(one[name] for one in rows)]
+    rows = [{name: one[name] for name in kept} for one in rows]
     return rows, pictures, questions
 
 
