@@ -30,7 +30,7 @@ from vqa_pipeline.training.batches import Examples, Targets, has_features
 from vqa_pipeline.training.card import Card, card_of
 from vqa_pipeline.training.loop import train
 from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.training.seen import fingerprint_examples
+from vqa_pipeline.training.seen import fingerprint_examples, is_all_trained_on
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.start import carried_network, freeze, fresh_network
 from vqa_pipeline.training.together import process_group
@@ -115,9 +115,11 @@ def set_up(
     if "val" not in settings.splits and has_answers(table, "val"):
         val = answered(table, ["val"], "dataset")
         hardware = for_answering(hardware, settings.precision, network, len(val))
-        validate = validator(
-            network, Answerer(card, val, store, hardware), Scorer(val, literal=literal)
-        )
+        answerer = Answerer(card, val, store, hardware)
+        if is_all_trained_on(fingerprint_examples(answerer.examples, words), trained_on):
+            print("Every question of val is also trained on, so there is no validation")
+        else:
+            validate = validator(network, answerer, Scorer(val, literal=literal))
     return SavedModel(card, network, trained_on), examples, Targets.of(rows, len(answers)), validate
 
 

@@ -1,7 +1,9 @@
 """A user's own pictures and table, through the real DVC and the `vqa` command."""
 
+import hashlib
 import json
 import shutil
+from importlib.metadata import version
 from random import Random
 
 import numpy as np
@@ -132,3 +134,26 @@ def test_a_model_from_another_workspace_brings_its_extractor(workspace, tmp_path
     unchanged = {name.split(".")[0] for name in old if np.array_equal(old[name], new[name])}
     changed = {name.split(".")[0] for name in old if not np.array_equal(old[name], new[name])}
     assert unchanged - changed == {"encoder"}
+
+
+def test_a_val_split_that_repeats_the_training_data_is_not_called_validation(workspace):
+    shutil.copy(workspace / "inputs/questions.csv", workspace / "inputs/again.csv")
+    workspace.set({"dataset.val.questions": "again.csv"})
+    assert "of val (trained on)" in workspace.repro().output
+    assert workspace.scores()["questions_also_in_training"] == 10
+    assert (workspace / "metrics/training.csv").read_text().endswith(",\n")
+    assert "val (trained on)" in (workspace / "data/report.html").read_text()
+
+
+def test_the_model_folder_records_how_it_was_made(finished):
+    card = finished.json("data/model/model.json")
+    made = card["provenance"]
+    assert (made["device"], made["versions"]["torch"], card["train"]["seed"]) == (
+        "cpu",
+        version("torch"),
+        0,
+    )
+    assert made["precision"] in ("float32", "bfloat16")
+    assert len(made["inputs_sha256"]) == 7
+    for name, digest in made["inputs_sha256"].items():
+        assert hashlib.sha256((finished / name).read_bytes()).hexdigest() == digest

@@ -57,7 +57,7 @@ def test_parameters_as_windows_and_people_write_them():
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(PRESETS.glob("*.yaml"))])
 def test_only_the_papers_presets_build_vocabularies_from_held_out_splits(name):
-    params = compose(name, folder=PRESETS)
+    params = compose(name)
     beyond_train = params["vocab"]["splits"] + params["answers"]["splits"] != ["train", "train"]
     assert beyond_train == (name in ("paper", "vqa2", "vqa2-test"))
     assert not beyond_train or "MCAN" in (PRESETS / f"{name}.yaml").read_text()

@@ -165,3 +165,11 @@ def test_weights_are_as_readable_as_other_files_and_a_lack_of_room_is_named(tmp_
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert SavedModel.load(tmp_path / "model").card.answers == ANSWERS
+
+
+def test_a_model_folder_from_a_later_release_is_refused(tmp_path):
+    fit(write_store("store", PICTURES), epochs=1).save(tmp_path / "model")
+    card = tmp_path / "model/model.json"
+    card.write_text(card.read_text().replace('"version": 1', '"version": 99'))
+    with pytest.raises(InputError, match="model folder of version 99"):
+        SavedModel.load(tmp_path / "model")

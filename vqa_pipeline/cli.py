@@ -70,7 +70,8 @@ def preset(
     from vqa_pipeline.params import PARAMS, leaves, read_yaml
     from vqa_pipeline.presets import compose, write_params
 
-    require_workspace()
+    if not Path("presets").is_dir():
+        require_workspace()
     params = compose(name, assignments or ())
     before = {}
     with suppress(FileNotFoundError, InputError):

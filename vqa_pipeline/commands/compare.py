@@ -40,7 +40,7 @@ class Revision:
         return decode_table(read_at(self.name, path), Path(path))
 
     def answers(self) -> pd.DataFrame:
-        split, rule = self.scores["split"], 2016 if "2016" in self.scores["metric"] else 2021
+        split, rule = self.params["evaluate"]["split"], self.params["evaluate"]["rule"]
         results = self.table(f"data/results/{split}.parquet")
         return scored_answers(results, self.table("data/tables/answers.parquet"), split, rule)
 

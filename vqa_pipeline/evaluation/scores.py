@@ -14,7 +14,7 @@ from vqa_pipeline.tables import answered, in_splits, splits_of, with_token_ids
 from vqa_pipeline.text.answers import is_literal
 from vqa_pipeline.text.tokens import encode
 from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.training.seen import count_overlap, fingerprint_examples
+from vqa_pipeline.training.seen import count_overlap, fingerprint_examples, is_all_trained_on
 
 
 @dataclass
@@ -60,7 +60,10 @@ def evaluate(
             summary["shuffled_images"] = scorer.overall(blind)
         summary["prior"] = scorer.overall([card.commonest_answer] * len(rows))
         summary["features"] = card.extractor.kind
-        summary |= count_overlap(fingerprint_examples(examples, card.words), model.trained_on)
+        fingerprints = fingerprint_examples(examples, card.words)
+        summary |= count_overlap(fingerprints, model.trained_on)
+        if is_all_trained_on(fingerprints, model.trained_on):
+            summary["split"] += " (trained on)"
         if store.manifest.skipped:
             summary["skipped_pictures"] = len(store.manifest.skipped)
             summary["skipped_questions"] = len(rows) - len(examples)

@@ -32,3 +32,7 @@ def count_overlap(scored: pa.Table, trained_on: pa.Table) -> dict[str, int]:
         "pictures_also_in_training": len(pc.unique(seen("picture"))),
         "questions_also_in_training": len(seen("question")),
     }
+
+
+def is_all_trained_on(scored: pa.Table, trained_on: pa.Table) -> bool:
+    return 0 < len(scored) == count_overlap(scored, trained_on)["questions_also_in_training"]
