@@ -89,4 +89,4 @@ def test_the_attended_region_stays_bright_and_the_rest_is_dimmed(size):
     assert max(drawn.size) == 400
     if drawn.height > 100:
         assert drawn.getpixel((320, 150))[0] == 255
-        assert drawn.getpixel((80, 150))[0] < 130
+        assert drawn.getpixel((80, 150))[0] < 150

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from tests.conftest import needs_detectron2
-from tests.imports import PROJECT
 from tests.recipes import recipe_weights
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.settings import FeatureSettings
@@ -32,9 +31,7 @@ INPUT: {{MIN_SIZE_TEST: 96}}
 
 
 def params_with(changes):
-    return compose(
-        "base", [f"{key}={value}" for key, value in changes.items()], PROJECT / "presets"
-    )
+    return compose("base", [f"{key}={value}" for key, value in changes.items()])
 
 
 def convert(changes):

@@ -99,7 +99,7 @@ def test_edited_moved_and_missing_inputs(official):
 
     questions = "inputs/moved/v2_OpenEnded_mscoco_train2014_questions.json"
     official.replace(questions, "cookies", "muffins")
-    expected = {"prepare", "build_vocab", "encode_questions", "train", "evaluate"}
+    expected = {"prepare", "build_vocab", "encode_questions", "train", "evaluate", "report"}
     assert official.repro().stages == expected
 
     picture = official / "inputs/moved/val2014/COCO_val2014_000000000042.jpg"

@@ -85,8 +85,8 @@ def test_a_full_disk_is_named_and_costs_nothing(unharmed, tmp_path):
             if dvc repro $1; then exit 1; fi
             rm filler
         }}
-        fail prepare 100; dvc repro images
-        fail detector 500; dvc repro detector build_answers encode_questions
+        fail prepare 100; dvc repro encode_questions build_answers images
+        fail detector 500; dvc repro detector
         dvc repro sources  # which frees the room of the checkpoint
         fail extract_features 100; dvc repro extract_features
         fail train 200; dvc repro
