@@ -46,7 +46,9 @@ def interrupt(workspace, stage, wait, sign):
         assert any(line.startswith(f"Running stage '{stage}'") for line in run.stdout)
         wait()
         os.killpg(run.pid, sign)
-        return run.stdout.read()
+        said = run.stdout.read()
+    assert run.returncode or stage == "report", "the signal did not stop the run"
+    return said
 
 
 def soak(folder, runs, seed):

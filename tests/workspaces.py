@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -84,6 +85,8 @@ class Workspace:
     def start(self, *command, **variables):
         """In a process group of its own, as a terminal or a scheduler would start it."""
         options = self._options(variables | {"PYTHONUNBUFFERED": "1"})
+        # A shell's background job ignores SIGINT, and so would its children.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0, **options
         )
