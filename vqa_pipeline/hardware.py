@@ -1,5 +1,6 @@
 """Choosing the device, and the precision that it really runs well."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Callable
@@ -75,6 +76,12 @@ class Chunks:
                     raise InputError("the GPU has too little free memory for this") from None
             self.size = size // 2
             print(f"The GPU ran out of memory, so it now takes {self.size} at a time")
+
+
+def release_free_memory() -> None:
+    """glibc keeps what training steps have freed, in holes that other work may not fit."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def has_idle_gpu() -> bool:

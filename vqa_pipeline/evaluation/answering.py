@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vqa_pipeline.console import InputError, progress
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.hardware import Chunks, Hardware
+from vqa_pipeline.hardware import Chunks, Hardware, release_free_memory
 from vqa_pipeline.ranks import Rank
 from vqa_pipeline.text.normalise import normalise
 from vqa_pipeline.training.batches import Examples, has_features, load_batches
@@ -46,6 +46,7 @@ class Answerer:
         rank = Rank.current()
         own = examples.by_regions(np.arange(len(examples)))[rank.index :: rank.count]
         network.to(self.hardware.device).eval()
+        release_free_memory()
         chosen = self.chunks.run(partial(self._answer, network, examples, own, title))
         answers = np.full(self.questions, self.card.commonest_answer, object)
         for questions, theirs in from_every_rank((own, chosen)):
@@ -57,16 +58,17 @@ class Answerer:
         self, network: nn.Module, examples: Examples, questions: np.ndarray, title: str, size: int
     ) -> list[str]:
         order = [questions[start : start + size] for start in range(0, len(questions), size)]
+        order.reverse()  # the largest first, so that each fits the memory that the last one freed
         batches = load_batches(examples, order, self.hardware)
         with self.hardware.autocast():
             logits = (
                 network(batch) for batch, _ in progress(batches, title, "batches", len(order))
             )
             if any(self.choices):
-                chosen = map(self._best_choices, logits, order)
-                return [answer for some in chosen for answer in some]
+                chosen = list(map(self._best_choices, logits, order))
+                return [answer for some in reversed(chosen) for answer in some]
             best = [scores.argmax(-1) for scores in logits]  # read at the end: a GPU need not wait
-        return [self.card.answers[index] for some in best for index in some.tolist()]
+        return [self.card.answers[index] for some in reversed(best) for index in some.tolist()]
 
     def _best_choices(self, logits: Tensor, questions: np.ndarray) -> list[str]:
         # A last column stands for the candidates that the model has no answer for.
