@@ -1,6 +1,7 @@
 # Each stage lists the source files that it imports, so an edit re-runs only what it can affect.
 # tests/test_architecture.py keeps those lists true. Users' files are never dependencies: the two
-# stages that always run stamp them by content.
+# stages that always run stamp them by content. With model.descriptions: captions, `train` depends
+# on an output of captioning/dvc.yaml, and so `dvc repro` runs that pipeline too.
 stages:
   sources:
     cmd: python -m stages.sources
@@ -21,6 +22,7 @@ stages:
       - stages/running.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/datasets/caption_files.py
       - vqa_pipeline/datasets/coco_boxes.py
       - vqa_pipeline/datasets/own_table.py
       - vqa_pipeline/datasets/picture_files.py
@@ -30,6 +32,7 @@ stages:
       - vqa_pipeline/datasets/scenes.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/datasets/table_cells.py
       - vqa_pipeline/datasets/table_files.py
       - vqa_pipeline/datasets/visual_genome.py
       - vqa_pipeline/datasets/vizwiz.py
@@ -49,6 +52,8 @@ stages:
     outs:
       - data/tables
       - data/scenes
+      - data/descriptions/labels
+      - data/descriptions/file
 
   build_vocab:
     cmd: python -m stages.build_vocab
@@ -136,8 +141,10 @@ stages:
       - data/sources/feature_source.json
       - data/tables/pictures.parquet
       - data/tables/boxes.parquet
+      - data/tables/questions.parquet
     outs:
       - data/images
+      - data/to_describe/captions.parquet
 
   detector:
     cmd: python -m stages.detector
@@ -220,6 +227,7 @@ stages:
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
       - vqa_pipeline/vision/blank.py
+      - vqa_pipeline/vision/cells.py
       - vqa_pipeline/vision/detector/network.py
       - vqa_pipeline/vision/detector/pooling.py
       - vqa_pipeline/vision/detector/regions.py
@@ -241,33 +249,50 @@ stages:
       - train
     deps:
       - data/sources/start.json
+      - data/sources/model.json
+      - data/descriptions/${model.descriptions}
       - data/detector
       - data/features
       - data/vocab
       - data/encoded_questions.parquet
       - data/answers
+      - data/tables/questions.parquet
       - data/tables/answers.parquet
       - stages/train.py
       - stages/running.py
       - vqa_pipeline/checkpoints.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/descriptions.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/answering.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
+      - vqa_pipeline/features/writer.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
+      - vqa_pipeline/model_inputs.py
+      - vqa_pipeline/models/ban.py
+      - vqa_pipeline/models/butd.py
+      - vqa_pipeline/models/catalogue.py
+      - vqa_pipeline/models/counter.py
+      - vqa_pipeline/models/counting.py
       - vqa_pipeline/models/cross_memory.py
+      - vqa_pipeline/models/joint.py
       - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/models/layers.py
+      - vqa_pipeline/models/mfh.py
+      - vqa_pipeline/models/own.py
       - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/rada.py
       - vqa_pipeline/models/settings.py
+      - vqa_pipeline/own_code.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
@@ -277,6 +302,7 @@ stages:
       - vqa_pipeline/training/batches.py
       - vqa_pipeline/training/capture.py
       - vqa_pipeline/training/card.py
+      - vqa_pipeline/training/epochs.py
       - vqa_pipeline/training/loop.py
       - vqa_pipeline/training/resident.py
       - vqa_pipeline/training/saved_model.py
@@ -285,7 +311,10 @@ stages:
       - vqa_pipeline/training/shapes.py
       - vqa_pipeline/training/start.py
       - vqa_pipeline/training/step.py
+      - vqa_pipeline/training/text_encoder.py
+      - vqa_pipeline/training/texts.py
       - vqa_pipeline/training/together.py
+      - vqa_pipeline/training/weights.py
       - vqa_pipeline/workspace.py
     outs:
       - data/model
@@ -302,13 +331,16 @@ stages:
       - evaluate
     deps:
       - data/model
+      - data/descriptions/${model.descriptions}
       - data/features
       - data/tables/questions.parquet
       - data/tables/answers.parquet
       - stages/evaluate.py
       - stages/running.py
+      - stages/trained.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/descriptions.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/answering.py
@@ -318,16 +350,29 @@ stages:
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
+      - vqa_pipeline/features/writer.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
+      - vqa_pipeline/model_inputs.py
+      - vqa_pipeline/models/ban.py
+      - vqa_pipeline/models/butd.py
+      - vqa_pipeline/models/catalogue.py
+      - vqa_pipeline/models/counter.py
+      - vqa_pipeline/models/counting.py
       - vqa_pipeline/models/cross_memory.py
+      - vqa_pipeline/models/joint.py
       - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/models/layers.py
+      - vqa_pipeline/models/mfh.py
+      - vqa_pipeline/models/own.py
       - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/rada.py
       - vqa_pipeline/models/settings.py
+      - vqa_pipeline/own_code.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
@@ -340,7 +385,10 @@ stages:
       - vqa_pipeline/training/saved_model.py
       - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/shapes.py
+      - vqa_pipeline/training/text_encoder.py
+      - vqa_pipeline/training/texts.py
       - vqa_pipeline/training/together.py
+      - vqa_pipeline/training/weights.py
       - vqa_pipeline/workspace.py
     outs:
       - data/results
@@ -362,6 +410,7 @@ stages:
       - evaluate.rule
     deps:
       - data/model
+      - data/descriptions/${model.descriptions}
       - data/features
       - data/results
       - data/tables/answers.parquet
@@ -370,11 +419,13 @@ stages:
       - metrics/training.csv
       - stages/report.py
       - stages/running.py
+      - stages/trained.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
       - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/descriptions.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/comparison.py
@@ -383,17 +434,31 @@ stages:
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
+      - vqa_pipeline/features/writer.py
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
+      - vqa_pipeline/model_inputs.py
+      - vqa_pipeline/models/ban.py
+      - vqa_pipeline/models/butd.py
+      - vqa_pipeline/models/catalogue.py
+      - vqa_pipeline/models/counter.py
+      - vqa_pipeline/models/counting.py
       - vqa_pipeline/models/cross_memory.py
       - vqa_pipeline/models/inspection.py
+      - vqa_pipeline/models/joint.py
       - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/models/layers.py
+      - vqa_pipeline/models/mfh.py
+      - vqa_pipeline/models/own.py
       - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/rada.py
       - vqa_pipeline/models/settings.py
+      - vqa_pipeline/own_code.py
+      - vqa_pipeline/pages/charts.py
       - vqa_pipeline/pages/drawing.py
       - vqa_pipeline/pages/gallery.py
       - vqa_pipeline/pages/rendering.py
@@ -412,7 +477,11 @@ stages:
       - vqa_pipeline/training/card.py
       - vqa_pipeline/training/resident.py
       - vqa_pipeline/training/saved_model.py
+      - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/shapes.py
+      - vqa_pipeline/training/text_encoder.py
+      - vqa_pipeline/training/texts.py
+      - vqa_pipeline/training/weights.py
       - vqa_pipeline/vision/pictures.py
       - vqa_pipeline/workspace.py
     outs:

@@ -1,19 +1,24 @@
 """python -m benchmarks [NAME...] [--json FILE]"""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from benchmarks.captioning import decode_captions, train_captioner
 from benchmarks.extraction import extract
 from benchmarks.loading import load
 from benchmarks.prediction import predict
 from benchmarks.text import text
-from benchmarks.training import train_cross_memory, train_mcan
+from benchmarks.timing import Row
+from benchmarks.training import PRESETS, train_step
 from vqa_pipeline.console import exit_on_error
 from vqa_pipeline.files import write_json
 
-BENCHMARKS = {
-    benchmark.__name__: benchmark
-    for benchmark in (train_mcan, train_cross_memory, predict, extract, load, text)
+BENCHMARKS: dict[str, Callable[[int, str], Row]] = {
+    **{f"train_{name}": partial(train_step, name) for name in PRESETS},
+    **{benchmark.__name__: benchmark for benchmark in (predict, extract, load, text)},
+    **{benchmark.__name__: benchmark for benchmark in (train_captioner, decode_captions)},
 }
 
 

@@ -101,12 +101,9 @@ class PlainModel(nn.Module):
         self.fused_norm = nn.LayerNorm(s.fused_width, 1e-6)
         self.classifier = nn.Linear(s.fused_width, sizes.answers)
 
-    def forward(self, token_ids: Tensor, features: Tensor, region_counts: Tensor) -> Tensor:
-        """[B, words], [B, regions, feature width] and [B] -> logits [B, answers]"""
-        x_padding = token_ids == 0
-        y_padding = (
-            torch.arange(features.shape[1], device=features.device) >= region_counts[:, None]
-        )
+    def forward(self, token_ids: Tensor, features: Tensor, _: Tensor, is_region: Tensor) -> Tensor:
+        """A padded batch, whose boxes it ignores -> logits [B, answers]"""
+        x_padding, y_padding = token_ids == 0, ~is_region
         x, xs = self.lstm(self.embedding(token_ids))[0], []
         for layer in self.encoder:
             x = layer(x, x_padding, [], x_padding)
@@ -128,7 +125,7 @@ class UnbiasedNorm(nn.Module):
         return self.weight * centred / (x.std(-1, keepdim=True) + 1e-6) + self.bias
 
 
-def as_mcan_vqa(model: PlainModel) -> PlainModel:
+def as_mcan_vqa(model: nn.Module) -> nn.Module:
     """With the layer norm that mcan-vqa spells out in place of torch's fused one."""
     for name, layer in list(model.named_modules()):
         if isinstance(layer, nn.LayerNorm):

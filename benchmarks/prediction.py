@@ -12,6 +12,7 @@ from vqa_pipeline.hardware import choose_hardware
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
 from vqa_pipeline.tables import with_token_ids
 from vqa_pipeline.training.card import Card
+from vqa_pipeline.training.saved_model import SavedModel
 
 QUESTIONS = {"cpu": 192, "cuda": 8192}
 
@@ -45,8 +46,9 @@ def predict(rounds: int, precision: str) -> Row:
         )
         table = pa.table({"image_id": list(examples.store), "choices": pa.nulls(count)})
         table = with_token_ids(table, work.token_ids)
+        model = SavedModel(card, network, pa.table({}))
 
         def ours(_: int) -> list[str]:
-            return Answerer(card, table, examples.store, hardware)(network, "Answering")
+            return Answerer(model, table, examples.store, hardware, {})("Answering")
 
         return compare("predict", ours, baseline, rounds, f"s/{count} questions", hardware)

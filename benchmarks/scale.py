@@ -97,10 +97,10 @@ def run_cut(stage: str, batches: int) -> None:
 
     epoch_order, answer = loop.epoch_order, Answerer._answer
 
-    def answer_some(self: Answerer, network: Any, examples: Any, asked: Any, *rest: Any) -> Any:
+    def answer_some(self: Answerer, examples: Any, asked: Any, *rest: Any) -> Any:
         # Spread evenly over the questions, which are in order of their pictures' regions.
         some = asked[:: -(-len(asked) // (batches * rest[-1]))]
-        return np.resize(answer(self, network, examples, some, *rest), len(asked)).tolist()
+        return asked, np.resize(answer(self, examples, some, *rest)[1], len(asked)).tolist()
 
     loop.epoch_order = lambda *given: epoch_order(*given)[:batches]
     Answerer._answer = answer_some  # type: ignore[method-assign, assignment]

@@ -12,6 +12,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from benchmarks.plain_baselines import Padded
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions, encode_record
@@ -21,7 +22,6 @@ from vqa_pipeline.params import read_yaml
 from vqa_pipeline.training.batches import Examples, Targets
 
 PROJECT = Path(__file__).resolve().parents[1]
-MCAN = {"question_slots": 0, "region_slots": 0, "levels": "last"}
 SIZES = Sizes(words=20_572, word_width=300, feature_width=2048, answers=3129)
 BATCH_SIZE, MAX_TOKENS, MAX_REGIONS = 64, 14, 100
 
@@ -53,28 +53,38 @@ class Workload:
         targets[range(questions), random.integers(SIZES.answers, size=questions)] = 1
         return cls(token_ids, [generate_regions(random) for _ in range(questions)], targets)
 
-    def padded(self, questions: np.ndarray | slice = slice(None)) -> tuple[Tensor, Tensor, Tensor]:
-        """The plain model's input, padded to 100 regions as MCAN pads it."""
+    def padded(self, questions: np.ndarray | slice = slice(None), snugly: bool = False) -> Padded:
+        """The plain models' input, padded to 100 regions as in MCAN, or to the batch's most."""
         pictures = [self.pictures[number] for number in np.arange(len(self.pictures))[questions]]
-        features = np.zeros((len(pictures), MAX_REGIONS, pictures[0].features.shape[1]), "f4")
-        for row, picture in zip(features, pictures, strict=True):
-            row[: len(picture.features)] = picture.features
-        counts = torch.tensor([len(picture.features) for picture in pictures])
-        return torch.from_numpy(self.token_ids[questions]), torch.from_numpy(features), counts
+        counts = np.array([len(picture.features) for picture in pictures])
+        is_region = np.arange(counts.max() if snugly else MAX_REGIONS) < counts[:, None]
+        features = np.zeros((*is_region.shape, pictures[0].features.shape[1]), "f4")
+        boxes = np.zeros((*is_region.shape, 4), "f4")
+        features[is_region] = np.concatenate([picture.features for picture in pictures])
+        boxes[is_region] = np.concatenate([p.boxes / (2 * (p.width, p.height)) for p in pictures])
+        return Padded(
+            *map(torch.from_numpy, (self.token_ids[questions], features, boxes, is_region))
+        )
 
     @contextmanager
     def stored(self) -> Iterator[tuple[Examples, Targets]]:
         """As training meets it, with the features in a store."""
-        with tempfile.TemporaryDirectory() as scratch:
-            pool, keys = ShardPool(Path(scratch, "pool")), list(map(str, range(len(self.pictures))))
-            for key, picture in zip(keys, self.pictures, strict=True):
-                pool.add(key, encode_record(picture))
-            pool.seal(keys)
-            extractor = Extractor("files", 1, None, {})
-            pool.write_store(Path(scratch, "store"), {key: key for key in keys}, extractor)
-            store, best = FeatureStore(Path(scratch, "store")), self.targets.argmax(1, keepdim=True)
-            targets = Targets(pa.array(best.tolist()), pa.array([[1.0]] * len(keys)), SIZES.answers)
-            yield Examples(store, store.rows_of(keys), self.token_ids), targets
+        best = self.targets.argmax(1, keepdim=True).tolist()
+        targets = Targets(pa.array(best), pa.array([[1.0]] * len(best)), SIZES.answers)
+        with stored_pictures(self.pictures) as store:
+            yield Examples(store, np.arange(len(store)), self.token_ids), targets
+
+
+@contextmanager
+def stored_pictures(pictures: list[Regions]) -> Iterator[FeatureStore]:
+    with tempfile.TemporaryDirectory() as scratch:
+        pool, keys = ShardPool(Path(scratch, "pool")), list(map(str, range(len(pictures))))
+        for key, picture in zip(keys, pictures, strict=True):
+            pool.add(key, encode_record(picture))
+        pool.seal(keys)
+        extractor = Extractor("files", 1, None, {})
+        pool.write_store(Path(scratch, "store"), {key: key for key in keys}, extractor)
+        yield FeatureStore(Path(scratch, "store"))
 
 
 def generate_regions(random: np.random.Generator) -> Regions:

@@ -30,11 +30,13 @@ dataset:
   extra:  # Visual Genome's questions about the same pictures, as the splits extra and extra_val
     questions: null
     image_data: null
+  descriptions: null  # captions of these pictures, as COCO JSON or a table, for model.descriptions: file
   scenes:  # how many pictures the demo draws
     train: 4000
     val: 500
     test: 100
     boxed: 2000  # for the detector alone
+    changed_priors: false  # as in VQA-CP, the usual answers of train are rare in val
     seed: 0
 
 detector:
@@ -79,6 +81,7 @@ features:
     network: resnet50.a1_in1k  # any timm CNN
     size: 448  # pictures are resized to size x size
     cells: 7  # giving cells x cells regions
+    last_hidden: false  # true gives one vector in their place, such as VGG-16's 4,096
   files:
     format: tsv  # tsv, npz, hdf5 or lmdb
     paths: null
@@ -99,7 +102,7 @@ answers:
   min_count: 9
 
 model:
-  name: cross_memory
+  name: cross_memory  # or mcan, rada, joint, butd, mfh, ban, counter, or your own FILE:CLASS; see docs/models.md
   question_slots: 40  # no slots and the last level alone is MCAN
   region_slots: 40
   levels: all  # all (gated) or last
@@ -113,6 +116,31 @@ model:
   pool_width: 512
   fused_width: 1024
   dropout: 0.1
+  # The rest is for the other models.
+  classifier_dropout: 0.0
+  text_encoder: google-bert/bert-base-uncased  # frozen: any such model or folder; or learned, a small LSTM
+  descriptions: labels  # what rada reads: labels (the detector's), file (dataset.descriptions) or captions (generated)
+  rada:
+    spatial: true
+    semantic: true
+    entities: true
+    relations: true
+    guided: true  # the question steers the picture's attentions
+    rank: 64  # of each side of an outer product
+    description_tokens: 64
+  joint:
+    inputs: both  # or question or picture alone
+    question: lstm  # or the text encoder's tokens, by their mean or a gru
+    fusion: product  # product, sum or concatenation
+  butd:
+    variant: openvqa  # or original
+  mfh:
+    factors: 5
+    glimpses: 2
+  ban:
+    glimpses: 8
+    counting: true
+  options: {}  # passed to your own model
 
 train:
   splits: [train]
@@ -120,6 +148,11 @@ train:
   freeze: []  # any of embedding, lstm, regions, encoder, decoder, pooling, classifier
   epochs: 13
   batch_size: 64
+  loss: sigmoid  # binary cross-entropy, or softmax
+  optimiser: adam  # or adamax
+  betas: [0.9, 0.98]
+  clip: null  # the longest gradient
+  weight_decay: 0.0
   learning_rate: 0.0001
   warmup_epochs: 3
   decay_after: [10, 12]  # after these epochs the rate is multiplied by decay
@@ -133,3 +166,59 @@ evaluate:
   result_key: question_id  # or image, for VizWiz's result file
   precision: auto
   seed: 0  # of the shuffled_images control
+
+# The rest is for `dvc repro captioning/dvc.yaml`; see docs/captioning.md.
+captions:
+  format: files  # files (COCO's, the Karpathy split or your own table) or scenes (the demo)
+  root: inputs/coco
+  train:
+    captions: annotations/captions_train2014.json
+    images: train2014
+  val:
+    captions: annotations/captions_val2014.json
+    images: val2014
+  test:
+    captions: null
+    images: null
+  holdout: 0.1  # if there is no val split, the share of training pictures that become one
+  sample:  # how many of val's pictures become each; null keeps val whole
+    val: 4000
+    test: 1000
+  scenes:
+    train: 4000
+    val: 500
+    test: 100
+    seed: 0
+
+captioner:
+  cbam: true  # false and rnn make the plain M-RNN
+  recurrence: gru  # gru or rnn
+  picture:
+    network: vgg16.tv_in1k  # or scratch, a narrow CNN that learns with the captioner
+    precision: auto
+    unreadable: stop  # or skip
+  words:
+    max_words: 16  # longer captions are not learned from
+    min_count: 2
+  layers:
+    first_embedding: 128
+    second_embedding: 256
+    recurrent: 256
+    multimodal: 512
+    dropout: 0.5
+  train:
+    epochs: 50
+    batch_size: 100  # captions
+    optimiser: sgd  # sgd, adam or adamax
+    betas: [0.9, 0.999]
+    clip: 1.0
+    weight_decay: 0.00001
+    learning_rate: 1.0
+    decay: 0.85  # after every epoch
+    precision: auto
+    seed: 0
+  beam: 3
+  evaluate:
+    split: test  # val or test
+    meteor: true  # left out if there is no Java
+    seed: 0  # of the shuffled_images control

@@ -42,9 +42,40 @@ model:
   pool_width: 64
   fused_width: 128
   dropout: 0.0
+  text_encoder: learned
+  rada:
+    rank: 16
+  mfh:
+    factors: 2
+  ban:
+    glimpses: 2
 train:
   epochs: 10
   batch_size: 128
   learning_rate: 0.002
   warmup_epochs: 1
   decay_after: [8, 9]
+captions:
+  format: scenes
+  sample:
+    val: null
+    test: null
+captioner:
+  picture:
+    network: scratch
+  words:
+    max_words: 24
+  layers:
+    first_embedding: 32
+    second_embedding: 64
+    recurrent: 128
+    multimodal: 128
+    dropout: 0.0
+  train:
+    epochs: 8
+    optimiser: adam
+    weight_decay: 0.0
+    learning_rate: 0.005
+    decay: 0.8
+  evaluate:
+    split: val

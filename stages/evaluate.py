@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from vqa_pipeline.descriptions import given_descriptions
 from vqa_pipeline.evaluation.printing import format_scores
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
@@ -11,20 +12,21 @@ from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.files import replacing, replacing_folder, write_json
 from vqa_pipeline.hardware import choose_hardware
 from vqa_pipeline.tables import read_side_by_side, write_table
-from vqa_pipeline.training.saved_model import SavedModel
 
 from .running import run_stage
+from .trained import trained_model
 
 TABLES, RESULTS = Path("data/tables"), Path("data/results")
 
 
 def main() -> None:
     settings = EvaluateSettings.read()
-    model = SavedModel.load(Path("data/model"))
+    model = trained_model()
     settings.require_held_out(model.card.train["splits"])
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
     hardware = choose_hardware(settings.precision)
-    evaluation = evaluate(model, table, FeatureStore("data/features"), settings, hardware)
+    store, descriptions = FeatureStore("data/features"), given_descriptions(model.network.settings)
+    evaluation = evaluate(model, table, store, settings, hardware, descriptions)
 
     with replacing_folder(RESULTS) as out:
         for split, predictions in evaluation.predictions.items():

@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vqa_pipeline.datasets.picture_files import Pictures
-from vqa_pipeline.datasets.picture_list import TABLES, keys_of, with_keys
+from vqa_pipeline.datasets.picture_list import TABLES, TO_DESCRIBE, keys_of, with_keys
+from vqa_pipeline.datasets.schema import DESCRIBED
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.files import read_json, replacing_folder
 from vqa_pipeline.inputs import STAMPS
+from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.tables import read_table, write_table
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 
@@ -18,7 +21,8 @@ from .running import run_stage
 def main() -> None:
     dataset = DatasetSettings.read()
     needs_files = read_json(STAMPS / "feature_source.json", str) != "files"
-    pictures = with_keys(read_table(TABLES / "pictures.parquet"), dataset, needs_files)
+    listed = read_table(TABLES / "pictures.parquet")
+    pictures = with_keys(listed, dataset, needs_files)
 
     boxed, keys = read_table(TABLES / "boxes.parquet"), []
     if len(boxed):
@@ -28,6 +32,17 @@ def main() -> None:
     with replacing_folder(Path("data/images")) as out:
         write_table(out / "pictures.parquet", pictures)
         write_table(out / "boxed.parquet", boxed.append_column("key", pa.array(keys, pa.string())))
+    write_table(TO_DESCRIBE / "captions.parquet", to_describe(listed, dataset))
+
+
+def to_describe(listed: pa.Table, dataset: DatasetSettings) -> pa.Table:
+    """The pictures that the captioner is to describe, and which of them it must not learn from."""
+    if ModelSettings.read().descriptions != "captions":
+        return DESCRIBED.empty_table()
+    asked = read_table(TABLES / "questions.parquet")
+    held = asked.filter(pc.field("split").isin(["val", "test"]))["image_id"].combine_chunks()
+    pictures = with_keys(listed, dataset, needs_files=True)
+    return pictures.append_column("held_out", pc.is_in(pictures["image_id"], held))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vqa_pipeline.datasets.caption_files import read_descriptions
 from vqa_pipeline.datasets.coco_boxes import read_boxes
 from vqa_pipeline.datasets.reading import read_dataset
 from vqa_pipeline.datasets.scene_files import write_scenes
@@ -22,6 +23,7 @@ def main() -> None:
             write_scenes(folder, dataset.scenes)
 
     tables = read_dataset(dataset) | {"boxes": BOXES.empty_table()}
+    descriptions = read_descriptions(dataset, tables["pictures"])
     check_stamp("questions", dataset.question_files())
     if read_json(STAMPS / "detector_source.json", object) == "train":
         tables["boxes"] = read_boxes(detector.box_input("annotations", dataset))
@@ -30,6 +32,10 @@ def main() -> None:
     with replacing_folder(Path("data/tables")) as folder:
         for name, table in tables.items():
             write_table(folder / f"{name}.parquet", table)
+    # Labels are in the feature store, but DVC needs an output for each model.descriptions.
+    for source, table in {"file": descriptions, "labels": descriptions[:0]}.items():
+        with replacing_folder(Path("data/descriptions", source)) as folder:
+            write_table(folder / "descriptions.parquet", table)
     if dataset.format != "scenes":
         with replacing_folder(SCENES) as folder:
             (folder / "unused").touch()  # DVC wants every output, and warns of an empty one

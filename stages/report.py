@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.descriptions import given_descriptions
 from vqa_pipeline.evaluation.comparison import scored_answers
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
@@ -12,9 +13,9 @@ from vqa_pipeline.files import read_json, replacing
 from vqa_pipeline.pages.gallery import Gallery
 from vqa_pipeline.pages.report import make_report
 from vqa_pipeline.tables import read_table
-from vqa_pipeline.training.saved_model import SavedModel
 
 from .running import run_stage
+from .trained import trained_model
 
 OUT = Path("data/report.html")
 
@@ -27,7 +28,7 @@ def main() -> None:
         answers = scored_answers(read_table(results), truth, settings.split, settings.rule)
     elif results.exists():
         answers = read_table(results).to_pandas()
-    model = SavedModel.load(Path("data/model"))
+    model = trained_model()
     page = make_report(
         model,
         FeatureStore("data/features"),
@@ -39,6 +40,7 @@ def main() -> None:
             DatasetSettings.read(),
             model.card.extractor.kind,
         ),
+        given_descriptions(model.network.settings),
     )
     with replacing(OUT) as partial:
         partial.write_text(page, encoding="utf-8")

@@ -4,25 +4,34 @@ DVC hashes those after the command has ended, so it would file an old result und
 """
 
 import os
+import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from vqa_pipeline.console import InputError, exit_on_error, some_of
-from vqa_pipeline.files import locked, read_json, remove_partials
+from vqa_pipeline.files import locked, read_json, remove_partials, replacing_folder, write_json
 from vqa_pipeline.hashes import hash_file, hash_of
-from vqa_pipeline.installed import STAGES_PACKAGE, hashes_of_code, outputs_of, stamp_of_code
+from vqa_pipeline.installed import (
+    PIPELINES,
+    STAGES_PACKAGE,
+    hashes_of_code,
+    outputs_of,
+    pipeline_of,
+    stamp_of_code,
+    stamps_of_code,
+)
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
 from vqa_pipeline.ranks import Rank, end_with_launcher, is_launched
 from vqa_pipeline.workspace import CHECKPOINTS, kept_work
 
 from . import STARTED
 
-NOTES, LOCK_FILE = Path(".dvc/tmp/vqa"), Path("dvc.lock")
+NOTES = Path(".dvc/tmp/vqa")
 
 
 def run_stage(name: str, main: Callable[[], None]) -> None:
@@ -69,16 +78,28 @@ def _snapshot(name: str) -> dict[str, object]:
     tracked = tuple(f"{key}." for key in stage.get("params", ()))
     params = read_yaml(PARAMS) if tracked else {}
     values = {key: value for key, value in leaves(params) if f"{key}.".startswith(tracked)}
-    deps = [Path(dep) for dep in stage.get("deps", ())]
+    deps = [Path(_interpolated(dep)) for dep in stage.get("deps", ())]
     files = [file for dep in deps for file in (dep, *dep.glob("[!.]*")) if file.is_file()]
     if __package__ == STAGES_PACKAGE and (stamp := Path(stamp_of_code(name))) in deps:
-        stamped, code_now = read_json(stamp, dict), hashes_of_code()[name]
+        stamped, code_now = read_json(stamp, dict), hashes_of_code(name)
         if stamped != code_now:
             raise InputError(
                 "the installed package changed after the sources stage; run `dvc repro`"
             )
     # A store's shards are one folder deeper, and its index names them by their content.
     return values | {str(file): hash_file(file) for file in files}
+
+
+def _interpolated(dep: str) -> str:
+    return re.sub(r"\$\{(.*?)}", lambda key: str(dict(leaves(read_yaml(PARAMS))).get(key[1])), dep)
+
+
+def write_stamps(pipeline: str, stamps: Mapping[str, object]) -> None:
+    """With those of each stage's code, if that is an installed package."""
+    code = stamps_of_code(pipeline) if __package__ == STAGES_PACKAGE else {}
+    with replacing_folder(Path(PIPELINES[pipeline])) as folder:
+        for subject, content in {**stamps, **code}.items():
+            write_json(folder / f"{subject}.json", content)
 
 
 @contextmanager
@@ -100,7 +121,8 @@ def checkpoint_folder(name: str, *machine: object) -> Iterator[Path]:
 def _drop_recorded_checkpoints() -> None:
     """A run that was killed between a stage's end and DVC's record of it still needs its own."""
     for note in NOTES.glob("*.finished"):
-        if LOCK_FILE.exists() and LOCK_FILE.stat().st_mtime > note.stat().st_mtime:
+        record = Path(pipeline_of(note.stem)).with_name("dvc.lock")
+        if record.exists() and record.stat().st_mtime > note.stat().st_mtime:
             folder = kept_work() / CHECKPOINTS / note.stem
             with locked(folder.with_suffix(".lock"), "an identical run"):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -109,7 +131,7 @@ def _drop_recorded_checkpoints() -> None:
 
 @cache
 def _stage(name: str) -> dict[str, Any]:
-    return read_yaml(Path("dvc.yaml"))["stages"][name]
+    return read_yaml(Path(pipeline_of(name)))["stages"][name]
 
 
 def _refuse(edited: list[str], name: str) -> None:

@@ -3,18 +3,11 @@
 from pathlib import Path
 
 from vqa_pipeline.features.adopting import adopt_shards
-from vqa_pipeline.files import replacing_folder, write_json
-from vqa_pipeline.inputs import STAMPS, stamp
-from vqa_pipeline.installed import (
-    STAGES_PACKAGE,
-    hashes_of_code,
-    require_current_pipeline,
-    stamp_of_code,
-)
+from vqa_pipeline.inputs import stamp
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.plan import Plan
 
-from .running import run_stage
+from .running import run_stage, write_stamps
 
 
 def main() -> None:
@@ -28,13 +21,7 @@ def main() -> None:
         "detector_source": plan.detector_source,
         "saved_extractor": plan.saved_extractor,
     }
-    code = {}
-    if __package__ == STAGES_PACKAGE:
-        require_current_pipeline()
-        code = {Path(stamp_of_code(name)).stem: files for name, files in hashes_of_code().items()}
-    with replacing_folder(STAMPS) as folder:
-        for subject, content in (stamps | choices | code).items():
-            write_json(folder / f"{subject}.json", content)
+    write_stamps("dvc.yaml", stamps | choices)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Train the answering model, and write its folder and its curves."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import safetensors.torch
 import torch
-from torch import nn
 
 from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.checksums import read_checked
 from vqa_pipeline.console import InputError
+from vqa_pipeline.descriptions import given_descriptions
 from vqa_pipeline.evaluation.accuracy import Scorer
 from vqa_pipeline.evaluation.answering import Answerer, for_answering, require_boxes
 from vqa_pipeline.features.reader import FeatureStore
@@ -22,22 +23,28 @@ from vqa_pipeline.files import replacing
 from vqa_pipeline.hardware import Hardware, choose_hardware
 from vqa_pipeline.hashes import hash_file
 from vqa_pipeline.inputs import check_stamp
+from vqa_pipeline.model_inputs import model_inputs
+from vqa_pipeline.models.catalogue import build_network
 from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.own_code import OwnCode
 from vqa_pipeline.ranks import Rank, launch, wants_launching
 from vqa_pipeline.tables import answered, has_answers, read_side_by_side, read_table
 from vqa_pipeline.text.answers import count_answers, is_literal
-from vqa_pipeline.training.batches import Examples, Targets, has_features
-from vqa_pipeline.training.card import Card, card_of
+from vqa_pipeline.training.batches import Examples, Targets
+from vqa_pipeline.training.card import CAPTIONER_FOLDER, DETECTOR_FOLDER, SEEN_FILE, Card, card_of
 from vqa_pipeline.training.loop import train
-from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.training.seen import fingerprint_examples, is_all_trained_on
+from vqa_pipeline.training.saved_model import SavedModel, raw_texts
+from vqa_pipeline.training.seen import is_all_trained_on
 from vqa_pipeline.training.settings import TrainSettings
-from vqa_pipeline.training.start import carried_network, freeze, fresh_network
+from vqa_pipeline.training.start import Vocabularies, carried_network, carried_settings, freeze
+from vqa_pipeline.training.text_encoder import TextEncoder
+from vqa_pipeline.training.texts import list_description_words
 from vqa_pipeline.training.together import process_group
 
 from .running import checkpoint_folder, run_stage
 
 QUESTION_TABLES = (
+    Path("data/tables/questions.parquet"),
     Path("data/encoded_questions.parquet"),
     Path("data/tables/answers.parquet"),
     Path("data/answers/targets.parquet"),
@@ -65,8 +72,7 @@ def main() -> None:
         curve = train(network, examples, targets, settings, hardware, validate, Checkpoint(folder))
         if Rank.current().index:
             return
-        has_detector = fitted.card.extractor.kind == "regions"
-        fitted.save(Path("data/model"), Path("data/detector") if has_detector else None)
+        fitted.save(Path("data/model"), companions(network.settings, examples.store))
         with replacing(Path("metrics/training.csv")) as partial:
             columns = ["epoch", "learning_rate", "loss", "val_accuracy"]
             pd.DataFrame(curve, columns=columns).to_csv(partial, index=False)
@@ -82,20 +88,31 @@ def set_up(
     vectors = safetensors.torch.load(read_checked(VECTORS))["vectors"]
     rows, skipped = training_rows(table, settings, store)
     examples = Examples.of(rows, store)
-    trained_on = fingerprint_examples(examples, words)
+    trained_on = examples.fingerprints(words)
+
+    named, saved = model, saved_start(settings, model, store)
+    if saved:
+        model = carried_settings(saved, model)
+        trained_on = pa.concat_tables([saved.trained_on, trained_on])
+    if captioner := companions(model, store).get(CAPTIONER_FOLDER):
+        trained_on = pa.concat_tables([trained_on, read_table(captioner / SEEN_FILE)])
+    require_boxes(model, examples)
+    descriptions = given_descriptions(model)
+    texts = raw_texts(model, rows, store, descriptions)
+    encoder = saved.encoder if saved else pretrained_encoder(model)
+    described = list_description_words(texts) if texts and not encoder else []
+    vocabularies = Vocabularies(words, vectors, answers, described)
+    code = OwnCode.named(model.name) if model.is_own else None
+    sources = {name: path.read_bytes() for name, path in code.files().items()} if code else {}
 
     torch.manual_seed(settings.seed)
-    if start := settings.start():
-        saved = SavedModel.load(start.path())
-        check_stamp("start", [card_of(start)])
-        saved.require_extractor_of(store)
-        network = carried_network(saved, model.dropout, vectors, words, answers)
-        trained_on = pa.concat_tables([saved.trained_on, trained_on])
+    if saved:
+        network = carried_network(saved, model, vocabularies)
     else:
-        network = fresh_network(model, vectors, store.manifest.feature_width, len(answers))
+        sizes = vocabularies.sizes(store.manifest.feature_width, encoder.width if encoder else 0)
+        network = build_network(model, sizes, vectors, code.load() if code else None)
+    check_stamp("model", model_inputs(named))
     freeze(network, settings.freeze)
-    if network.settings.box_geometry:
-        require_boxes(examples)
 
     card = Card(
         model=network.settings.model_dump(),
@@ -104,27 +121,58 @@ def set_up(
         max_tokens=examples.token_ids.shape[1],
         extractor=store.manifest.extractor,
         feature_precision=store.manifest.precision,
-        train=settings.model_dump() | {"init_from": start and saved.card.weights_sha256},
+        text_encoder=encoder.identity if encoder else None,
+        train=settings.model_dump() | {"init_from": saved and saved.card.weights_sha256},
+        knows_its_training=not saved or saved.card.knows_its_training,
         skipped_questions=skipped,
         commonest_answer=count_answers(rows, literal).most_common(1)[0][0],
         provenance=provenance(hardware),
         words=words,
         answers=answers,
+        description_words=described,
     )
+    fitted = SavedModel(card, network, trained_on, encoder, sources)
+    if texts:
+        examples = replace(examples, texts=fitted.reader.read(texts, keep=True))
     validate = None
     if "val" not in settings.splits and has_answers(table, "val"):
         val = answered(table, ["val"], "dataset")
         hardware = for_answering(hardware, settings.precision, network, len(val))
-        answerer = Answerer(card, val, store, hardware)
-        if is_all_trained_on(fingerprint_examples(answerer.examples, words), trained_on):
+        answerer = Answerer(fitted, val, store, hardware, descriptions)
+        if is_all_trained_on(answerer.examples.fingerprints(words), trained_on):
             print("Every question of val is also trained on, so there is no validation")
         else:
-            validate = validator(network, answerer, Scorer(val, literal=literal))
-    return SavedModel(card, network, trained_on), examples, Targets.of(rows, len(answers)), validate
+            validate = validator(answerer, Scorer(val, literal=literal))
+    return fitted, examples, Targets.of(rows, len(answers)), validate
 
 
-def validator(network: nn.Module, answerer: Answerer, scorer: Scorer) -> Validator:
-    return lambda: scorer.overall(answerer(network, "Validating"))
+def saved_start(
+    settings: TrainSettings, model: ModelSettings, store: FeatureStore
+) -> SavedModel | None:
+    if not (start := settings.start()):
+        return None
+    saved = SavedModel.load(start.path(), model.name)
+    check_stamp("start", [card_of(start)])
+    saved.require_extractor_of(store)
+    return saved
+
+
+def pretrained_encoder(model: ModelSettings) -> TextEncoder | None:
+    return TextEncoder.named(model.pretrained_encoder) if model.pretrained_encoder else None
+
+
+def validator(answerer: Answerer, scorer: Scorer) -> Validator:
+    return lambda: scorer.overall(answerer("Validating"))
+
+
+def companions(settings: ModelSettings, store: FeatureStore) -> dict[str, Path]:
+    """What a model needs beside it to answer about a new picture."""
+    folders = {}
+    if store.manifest.extractor.kind == "regions":
+        folders[DETECTOR_FOLDER] = Path("data/detector")
+    if settings.text == "description" and settings.descriptions == "captions":
+        folders[CAPTIONER_FOLDER] = Path("data/descriptions/captions", CAPTIONER_FOLDER)
+    return folders
 
 
 def training_rows(
@@ -135,7 +183,7 @@ def training_rows(
     # As in MCAN and BAN, an extra question is used only if the model can give its answer.
     is_extra = pc.field("split").isin(["extra", "extra_val"])
     rows = rows.filter(~is_extra | (pc.list_value_length(pc.field("answer_ids")) > 0))
-    usable = rows.filter(has_features(rows, store))
+    usable = rows.filter(store.has_pictures_of(rows))
     if not len(usable):
         raise InputError("train.splits leaves no question with a picture and an answer to learn")
     return usable, len(rows) - len(usable)

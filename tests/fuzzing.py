@@ -32,6 +32,7 @@ from tests.test_store import as_lists, random_regions, write_store
 from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets import coco_boxes, own_table, visual_genome, vizwiz, vqa_json
+from vqa_pipeline.datasets.caption_files import read_captions
 from vqa_pipeline.datasets.picture_list import all_pictures
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features import FeatureStore, foreign
@@ -124,6 +125,13 @@ def users_files():
         "results.json": [{"question_id": 1, "answer": "no"}],
         "vizwiz.json": [{"image": "a.jpg", "question": "Is it?", "answers": people}],
         "genome.json": [{"id": 1, "qas": [{"qa_id": 2, "question": "What?", "answer": "A cat."}]}],
+        "coco.json": {
+            "images": [{"id": 1, "file_name": "a.jpg"}],
+            "annotations": [{"image_id": 1, "caption": "A cat."}],
+        },
+        "karpathy.json": {
+            "images": [{"filename": "a.jpg", "split": "val", "sentences": [{"raw": "A"}]}]
+        },
         "boxes.json": {
             "images": [{"id": 1, "file_name": "a.jpg"}],
             "categories": [{"id": 3, "name": "cat"}],
@@ -134,6 +142,10 @@ def users_files():
         Path(name).write_text(json.dumps(content))
     asked, answered = given("questions.json"), given("annotations.json")
     readers |= dict.fromkeys(list(contents)[:2], lambda: vqa_json.read_split("v", asked, answered))
+
+    Path("captions.csv").write_text('image,caption,split\na.jpg,"A cat, asleep.",train\n')
+    for name in ("coco.json", "karpathy.json", "captions.csv"):
+        readers[name] = lambda name=name: read_captions(given(name))
 
     Path("glove.txt").write_text("the 0.1 -2 3e-1\ncat 4 5 6\n. . . 1 2 3\n")
     Path("glove.txt.gz").write_bytes(gzip.compress(Path("glove.txt").read_bytes()))

@@ -4,10 +4,11 @@ import sys
 import pytest
 
 from tests.imports import PROJECT, imported_names, source_files
+from vqa_pipeline.installed import PIPELINES
 from vqa_pipeline.params import read_yaml
 from vqa_pipeline.vision.extraction import ALWAYS_DECIDING, DECIDING_MODULES
 
-STAGES = read_yaml(PROJECT / "dvc.yaml")["stages"]
+STAGES = {n: s for file in PIPELINES for n, s in read_yaml(PROJECT / file)["stages"].items()}
 TRACKED = [name for name, stage in STAGES.items() if not stage.get("always_changed")]
 PACKAGE = [str(path.relative_to(PROJECT)) for path in (PROJECT / "vqa_pipeline").rglob("*.py")]
 
@@ -32,6 +33,11 @@ def test_kept_features_are_named_by_all_the_code_that_makes_them(kind):
     listed = {file(module) for module in (*DECIDING_MODULES[kind], *ALWAYS_DECIDING)}
     used = source_files(file(DECIDING_MODULES[kind][0]))
     assert {path for path in used if "/vision/" in path and "settings" not in path} <= listed
+
+
+def test_answering_depends_on_no_captioning_code():
+    for stage in read_yaml(PROJECT / "dvc.yaml")["stages"].values():
+        assert not [dep for dep in stage.get("deps", ()) if "/captioning/" in dep]
 
 
 def test_only_the_detector_imports_detectron2():

@@ -1,5 +1,7 @@
 """The GPU's path, as far as a CPU can run it: static shapes, resident features, graphs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from vqa_pipeline.checkpoints import Checkpoint, seed_step
 from vqa_pipeline.console import InputError
 from vqa_pipeline.hardware import Chunks, choose_hardware
 from vqa_pipeline.models import kernels
+from vqa_pipeline.models.settings import NAMES
 from vqa_pipeline.presets import compose
 from vqa_pipeline.training import loop
 from vqa_pipeline.training.batches import load_batches
@@ -21,8 +24,10 @@ from vqa_pipeline.training.capture import CapturedStep, can_compile, compile_lay
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.shapes import room_needed, static_shapes
 from vqa_pipeline.training.step import TrainingStep
+from vqa_pipeline.training.texts import Texts
 
 CPU = choose_hardware("float32")
+SETTINGS = TrainSettings.read(compose("base", ["train.clip=1.0"]))
 ORDER = np.arange(24).reshape(6, 4)
 
 
@@ -72,7 +77,9 @@ def _with_the_gpus_kernels(monkeypatch):
 @pytest.fixture(scope="module")
 def data():
     with Workload.generate(0, ORDER.size).stored() as stored:
-        yield stored
+        examples, targets = stored
+        described = [np.arange(2 + n) for n in range(5)]
+        yield replace(examples, texts=Texts(described, np.arange(ORDER.size) % 5, True)), targets
 
 
 def static_batches(data):
@@ -102,10 +109,11 @@ def test_resident_features_give_the_batches_that_the_store_gives(data):
     torch.testing.assert_close(found, expected, atol=0, rtol=0)
 
 
-def test_replayed_steps_equal_eager_ones_as_batches_rates_and_dropout_change(data):
+@pytest.mark.parametrize("name", NAMES)
+def test_replayed_steps_equal_eager_ones_as_batches_rates_and_dropout_change(data, name):
     results = []
     for is_captured in (False, True):
-        step = TrainingStep(small_model().train(), CPU)
+        step = TrainingStep.of_answering(small_model(name=name).train(), CPU, SETTINGS)
         take, losses = CapturedStep(step, record) if is_captured else step, []
         for number, batch in enumerate(2 * static_batches(data)):
             seed_step(CPU.device, number)
@@ -119,8 +127,9 @@ def test_replayed_steps_equal_eager_ones_as_batches_rates_and_dropout_change(dat
 def test_the_loop_ends_alike_with_captured_steps_and_static_shapes(
     data, monkeypatch, tmp_path, capsys
 ):
-    def captured(network, hardware, _):
-        return (step := TrainingStep(network, hardware)), CapturedStep(step, record)
+    def captured(network, hardware, settings, _):
+        step = TrainingStep.of_answering(network, hardware, settings)
+        return step, CapturedStep(step, record)
 
     changes = ["train.epochs=2", "train.batch_size=4"]
     settings, curves = TrainSettings.read(compose("base", changes)), []
@@ -148,7 +157,7 @@ def without_adam(step, _):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("fault", [with_stale_inputs, without_adam])
 def test_the_check_passes_a_sound_graph_and_stops_a_faulty_one(data, fault, precision):
-    step = TrainingStep(small_model().train(), choose_hardware(precision))
+    step = TrainingStep.of_answering(small_model().train(), choose_hardware(precision), SETTINGS)
     batches, before = static_batches(data)[:3], {k: v.clone() for k, v in step.state.items()}
     CapturedStep(step, record).check(batches)
     torch.testing.assert_close(step.state, before, atol=0, rtol=0)
@@ -156,7 +165,8 @@ def test_the_check_passes_a_sound_graph_and_stops_a_faulty_one(data, fault, prec
         CapturedStep(step, fault(step, batches[0])).check(batches)
 
 
-def test_each_kind_of_layer_compiles_to_one_graph_for_a_shape(data):
+@pytest.mark.parametrize(("name", "kinds"), [("cross_memory", 2), ("ban", 1)])
+def test_each_kind_of_layer_compiles_to_one_graph_for_a_shape(data, name, kinds):
     graphs = []
 
     def backend(graph, inputs):
@@ -165,13 +175,13 @@ def test_each_kind_of_layer_compiles_to_one_graph_for_a_shape(data):
 
     results = []
     for is_compiled in (False, True):
-        network = small_model(dropout=0).train()
+        network = small_model(name=name, dropout=0).train()
         if is_compiled:
             compile_layers(network, backend)  # it allows no graph break
         for batch, _ in static_batches(data)[:3]:
             network(batch).square().mean().backward()
         results.append([parameter.grad for parameter in network.parameters()])
-    assert len(graphs) == 2
+    assert len(graphs) == kinds
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
 
 

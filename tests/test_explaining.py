@@ -28,10 +28,10 @@ def test_weights_gates_and_slot_shares_are_the_plain_models():
     outputs = {}
     for name, module in plain.named_modules():
         module.register_forward_hook(lambda _, __, y, name=name: outputs.update({name: y}))
-    token_ids, _, counts = work.padded()
+    token_ids, _, _, is_region = work.padded()
     with torch.no_grad():
         plain(*work.padded())
-    is_region, is_word = torch.arange(100) < counts[:, None], token_ids != 0
+    is_word = token_ids != 0
 
     seen = inspect(fast, make_batch(work.token_ids, work.pictures))
     for found, name, is_real in (

@@ -9,6 +9,7 @@ import pytest
 from tests.imports import PROJECT
 from tests.workspaces import TINY, Run, Workspace
 from vqa_pipeline.params import read_yaml
+from vqa_pipeline.presets import write_params
 
 TRACKED = subprocess.run(
     ["git", "ls-files", "--cached", "--others", "--exclude-standard"],
@@ -37,7 +38,7 @@ def site(tmp_path_factory):
 
 def test_the_wheel_holds_the_package_and_the_checkouts_own_stages_pipeline_and_presets(site):
     homes = {"vqa_pipeline/": "", "stages/": "vqa_pipeline/", "presets/": "vqa_pipeline/project/"}
-    homes["dvc.yaml"] = homes["presets/"]
+    homes["dvc.yaml"] = homes["captioning/dvc.yaml"] = homes["presets/"]
     for name in TRACKED:
         for start, home in homes.items():
             if name.startswith(start):
@@ -82,7 +83,17 @@ def test_a_new_workspace_runs_and_an_upgrade_makes_just_its_stages_stale(
     workspace.replace("dvc.yaml", "- data/report.html", "- mine.html")
     workspace.replace("dvc.yaml", "- data/sources/train_code.json", "- .gitignore")
     assert "run `vqa init --update .`" in workspace.error()
-    workspace.run("vqa", "init", "--update", ".")
+    # Its parameters and its pipelines are those of a release without descriptions or captions.
+    params = read_yaml(workspace / "params.yaml")
+    del params["model"]["descriptions"], params["captioner"]
+    write_params(workspace / "params.yaml", params)
+    shutil.rmtree(workspace / "captioning")
+    assert (
+        "gained model.descriptions, captioner"
+        in workspace.run("vqa", "init", "--update", ".").stdout
+    )
+    workspace.set({f"captions.scenes.{split}": 4 for split in ("train", "val", "test")})
+    assert workspace.repro("captioning/dvc.yaml:caption_prepare").stages == {"caption_prepare"}
     stages = read_yaml(workspace / "dvc.yaml")["stages"]
     assert {"mine", "report"} < set(stages)
     assert stages["train"]["deps"][-2:] == ["data/sources/train_code.json", ".gitignore"]

@@ -1,4 +1,4 @@
-import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,10 +11,13 @@ from benchmarks.plain_model import PlainModel, in_package_layout
 from benchmarks.workload import SIZES, Workload, paper_settings
 from tests.recipes import recipe_weights
 from vqa_pipeline.features.record import Regions
+from vqa_pipeline.models.catalogue import build_network
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
 from vqa_pipeline.models.kernels import Linear, dropout
+from vqa_pipeline.models.mcan_weights import convert_weights, shape_of
 from vqa_pipeline.models.packing import Packing
-from vqa_pipeline.models.settings import Sizes
+from vqa_pipeline.models.settings import ModelSettings, Sizes
+from vqa_pipeline.presets import compose
 from vqa_pipeline.training.batches import make_batch
 from vqa_pipeline.training.shapes import Shape
 
@@ -34,33 +37,13 @@ SMALL = {
     "pool_width": 24,
     "fused_width": 40,
 }
-MCAN_NAMES = [
-    ("img_feat_linear", "project_regions"),
-    ("backbone.enc_list", "encoder"),
-    ("backbone.dec_list", "decoder"),
-    (r"mhatt1?\.", "attention."),
-    ("mhatt2", "cross_attention"),
-    ("linear_q", "query"),
-    ("linear_k", "key"),
-    ("linear_v", "value"),
-    ("linear_merge", "output"),
-    ("ffn.mlp", "feed_forward"),
-    (r"\.mlp", ".score"),
-    ("fc.linear", "hidden"),
-    (r"\.linear\.", ".output."),
-    ("attflat_img", "pool_regions"),
-    ("attflat_lang", "pool_words"),
-    ("proj_norm", "fused_norm"),
-    (r"^proj\.", "classifier."),
-    (r"norm(\d)", lambda match: f"norms.{int(match[1]) - 1}"),
-    ("a_2", "weight"),
-    ("b_2", "bias"),
-]
 
 
 def small_model(**changes):
     torch.manual_seed(0)
-    return CrossMemoryModel(paper_settings(**SMALL | changes), SIZES).eval()
+    return build_network(
+        paper_settings(**SMALL | changes), replace(SIZES, description_words=9)
+    ).eval()
 
 
 def loss_of(logits, targets):
@@ -104,17 +87,14 @@ def test_padding_filler_and_batch_mates_change_nothing(ablation):
 
 
 def test_ablation_a_gives_the_logits_of_mcan(reference):
-    weights = {}
-    for key, tensor in recipe_weights(reference / "golden/mcan/manifest.json").items():
-        if key.endswith("a_2"):  # MCAN's norm divides by the unbiased deviation
-            tensor = tensor * ((len(tensor) - 1) / len(tensor)) ** 0.5
-        for pattern, replacement in MCAN_NAMES:
-            key = re.sub(pattern, replacement, key)
-        weights[key] = tensor
-    sizes, settings = Sizes(200, 300, 2048, 64), paper_settings(**ABLATIONS["a"])
-    plain, model = PlainModel(settings, sizes), CrossMemoryModel(settings, sizes).eval()
-    plain.load_state_dict(weights)
-    model.load_state_dict(in_package_layout(plain.state_dict()))
+    weights = convert_weights(recipe_weights(reference / "golden/mcan/manifest.json"))
+    settings, sizes = shape_of(weights, heads=8)
+    assert (settings, sizes) == (
+        ModelSettings.read(compose("mcan-small")).model_copy(update={"options": None}),
+        Sizes(200, 300, 2048, 64),
+    )
+    model = CrossMemoryModel(settings, sizes).eval()
+    model.load_state_dict(weights)
 
     golden = np.load(reference / "golden/mcan/batch.npz")
     pictures = [
@@ -179,6 +159,11 @@ def test_packing_round_trips_rows_and_their_gradients(lengths_and_spare_places, 
     sequences = [places[real] for group in groups for places, real in zip(*group, strict=True)]
     for sequence, expected in zip(sequences, rows[:real].split(lengths.tolist()), strict=True):
         assert torch.equal(sequence, expected)
+    assert torch.equal(packing.as_one(rows)[packing.mask], rows[:real])
+    numbers = torch.arange(len(lengths))[:, None]
+    assert (
+        packing.spread(numbers)[:real, 0].tolist() == numbers[:, 0].numpy().repeat(lengths).tolist()
+    )
     packed = packing.pack([padded for padded, _ in groups])
     assert torch.equal(packed[:real], rows[:real])
     (packed[:real] ** 2 / 2).sum().backward()

@@ -8,7 +8,7 @@ from vqa_pipeline.cli import app
 from vqa_pipeline.console import InputError
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
 from vqa_pipeline.presets import compose
-from vqa_pipeline.sections import check_params
+from vqa_pipeline.sections import SECTIONS, check_params
 
 PRESETS = PROJECT / "presets"
 BASE = (PRESETS / "base.yaml").read_text()
@@ -34,6 +34,11 @@ BASE = (PRESETS / "base.yaml").read_text()
         ("  epochs: 13", "\tepochs: 13", "not valid YAML"),
         ("dropout: 0.1", "dropout: 0,1", "model.dropout is '0,1'"),
         ("dropout: 0.1", "dropout: .nan", "model.dropout is nan"),
+        ("name: cross_memory", "name: bann", "model.name: 'bann' is none of cross_memory, mcan"),
+        ("fusion: product", "fusoin: sum", r"did you mean model.joint.fusion"),
+        ("options: {}", "options: {a: 1}", "options are for a model of your own"),
+        ("true\n    semantic: true", "false\n    semantic: false", "spatial and semantic are both"),
+        ("recurrence: gru", "recurrence: lstm", "captioner.recurrence is 'lstm'"),
         ("levels: all", "levels: every", "it should be 'all' or 'last'"),
         ("heads: 8", "heads: 7", r"model: width \(512\) must be a multiple of heads"),
         ("min_regions: 10", "min_regions: 200", r"min_regions \(200\), max_regions \(100\)"),
@@ -49,6 +54,23 @@ def test_a_bad_parameter_is_named(old, new, message):
         check_params(read_yaml(PARAMS))
 
 
+def test_a_key_that_is_left_out_means_the_value_that_an_update_gives_it():
+    for settings in SECTIONS:
+        base = read_yaml(PRESETS / "base.yaml")[settings.section]
+        defaults = settings.model_validate(without_optional_keys(settings, base)).model_dump()
+        assert defaults == base | ({"options": None} if "options" in base else {})
+
+
+def without_optional_keys(group, values):
+    fields = {name: field for name, field in group.model_fields.items() if field.is_required()}
+    return {
+        name: without_optional_keys(field.annotation, values[name])
+        if isinstance(values[name], dict)
+        else values[name]
+        for name, field in fields.items()
+    }
+
+
 def test_parameters_as_windows_and_people_write_them():
     text = BASE.replace("learning_rate: 0.0001", "learning_rate: 1e-4").replace("\n", "\r\n")
     PARAMS.write_bytes(text.encode("utf-8-sig"))
@@ -59,8 +81,10 @@ def test_parameters_as_windows_and_people_write_them():
 def test_only_the_papers_presets_build_vocabularies_from_held_out_splits(name):
     params = compose(name)
     beyond_train = params["vocab"]["splits"] + params["answers"]["splits"] != ["train", "train"]
-    assert beyond_train == (name in ("paper", "vqa2", "vqa2-test"))
-    assert not beyond_train or "MCAN" in (PRESETS / f"{name}.yaml").read_text()
+    is_published = (
+        name == "paper" or "v2_Questions_Train" in params["dataset"]["train"]["questions"]
+    )
+    assert beyond_train == is_published
 
 
 def test_vqa_preset_replaces_params_and_shows_the_changes():

@@ -98,7 +98,7 @@ def test_a_harmless_edit_reruns_its_own_stages_alone(workspace, file, stages, ex
 
 
 def test_other_training_code_gives_another_model_and_extracts_nothing(workspace):
-    workspace.replace("vqa_pipeline/training/step.py", "(0.9, 0.98)", "(0.5, 0.9)")
+    workspace.replace("vqa_pipeline/training/step.py", "1e-9", "1e-2")
     assert workspace.repro().stages == MODEL
 
 

@@ -1,3 +1,4 @@
+import copy
 import resource
 import tempfile
 from pathlib import Path
@@ -15,31 +16,39 @@ from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.models.catalogue import build_network
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
-from vqa_pipeline.models.settings import ModelSettings, Sizes
+from vqa_pipeline.models.settings import NAMES, ModelSettings, Sizes
 from vqa_pipeline.presets import compose
 from vqa_pipeline.text.tokens import encode
-from vqa_pipeline.training.batches import Examples, Targets
+from vqa_pipeline.training.batches import Examples, Targets, make_batch
 from vqa_pipeline.training.card import Card
 from vqa_pipeline.training.loop import epoch_order, train
 from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.training.seen import fingerprint_examples
 from vqa_pipeline.training.settings import Part, TrainSettings
-from vqa_pipeline.training.start import PARTS, carried_network, freeze
+from vqa_pipeline.training.start import (
+    PARTS,
+    Vocabularies,
+    carried_network,
+    carried_settings,
+    freeze,
+)
+from vqa_pipeline.training.step import TrainingStep, softmax_loss
 
 DEMO, PAPER = (compose(name) for name in ("demo", "paper"))
 WORDS, ANSWERS = ["PAD", "UNK", "what", "which"], ["ant", "bee", "cat", "dog"]
 PICTURES = {answer: random_regions(n, count=9 - n) for n, answer in enumerate(ANSWERS)}
 
 
-def fit(store, **changes):
+def fit(store, name="cross_memory", checkpoints=None, **changes):
     """Train a model to name each of the four pictures."""
     torch.manual_seed(0)
-    model, sizes = ModelSettings.read(DEMO), Sizes(len(WORDS), 4, 8, len(ANSWERS))
+    model = ModelSettings.read(compose("demo", [f"model.name={name}", "model.rada.semantic=false"]))
+    sizes = Sizes(len(WORDS), 4, 8, len(ANSWERS))
     settings = TrainSettings.read(DEMO).model_copy(
         update={"epochs": 40, "decay_after": []} | changes
     )
-    network = CrossMemoryModel(model, sizes)
+    network = build_network(model, sizes)
     examples = Examples(store, store.rows_of(ANSWERS), encode(["what"] * 4, WORDS, 3, "mcan"))
     targets = Targets(pa.array([[0], [1], [2], [3]]), pa.array([[1.0]] * 4), 4)
     train(
@@ -49,7 +58,7 @@ def fit(store, **changes):
         settings,
         choose_hardware("float32"),
         None,
-        Checkpoint(Path(tempfile.mkdtemp(dir="."))),
+        Checkpoint(checkpoints or Path(tempfile.mkdtemp(dir="."))),
     )
     card = Card(
         model=model.model_dump(),
@@ -63,7 +72,7 @@ def fit(store, **changes):
         words=WORDS,
         answers=ANSWERS,
     )
-    return SavedModel(card, network, fingerprint_examples(examples, WORDS))
+    return SavedModel(card, network, examples.fingerprints(WORDS))
 
 
 def score(model, store, **changes):
@@ -78,7 +87,9 @@ def score(model, store, **changes):
         "question_type": ["what"] * 4,
     }
     settings = EvaluateSettings.read(DEMO)
-    return evaluate(model, pa.table(columns | changes), store, settings, choose_hardware("float32"))
+    return evaluate(
+        model, pa.table(columns | changes), store, settings, choose_hardware("float32"), {}
+    )
 
 
 def test_a_saved_model_scores_with_its_controls_and_its_overlap(tmp_path):
@@ -125,10 +136,11 @@ def test_each_epoch_has_its_own_order_of_whole_batches():
     assert not np.array_equal(first, second)
 
 
-def test_multiple_choice_gives_the_best_candidate_as_it_is_written():
+@pytest.mark.parametrize("name", NAMES)
+def test_multiple_choice_gives_the_best_candidate_as_it_is_written(name):
     store = write_store("store", PICTURES)
     choices = [["yak", "cat", "An ant"], ["yak", "cat"], ["yak", "emu"], ["dog", "bee"]]
-    evaluation = score(fit(store), store, choices=choices)
+    evaluation = score(fit(store, name, epochs=100), store, choices=choices, question=["what"] * 4)
     assert evaluation.predictions["val"]["answer"].to_pylist() == ["An ant", "cat", "yak", "dog"]
     assert evaluation.summary["metric"].endswith("multiple choice")
 
@@ -136,7 +148,9 @@ def test_multiple_choice_gives_the_best_candidate_as_it_is_written():
 def test_rows_are_carried_over_by_their_strings():
     saved = fit(write_store("store", PICTURES), epochs=1)
     words, answers, vectors = ["PAD", "UNK", "new", "what"], ["emu", "dog", "ant"], torch.ones(4, 4)
-    new = carried_network(saved, 0.2, vectors, words, answers).state_dict()
+    new = carried_network(
+        saved, saved.network.settings, Vocabularies(words, vectors, answers)
+    ).state_dict()
     old = saved.network.state_dict()
     assert torch.equal(new["embedding.weight"][[0, 1, 3]], old["embedding.weight"][:3])
     assert torch.equal(new["embedding.weight"][2], vectors[2])
@@ -144,6 +158,71 @@ def test_rows_are_carried_over_by_their_strings():
         assert torch.equal(new[name][1:], old[name][[3, 0]])
     others = [name for name in old if not name.startswith(("embedding", "classifier"))]
     assert all(torch.equal(new[name], old[name]) for name in others)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_carried_model_gives_its_old_answers_their_old_logits(name):
+    saved = fit(write_store("store", PICTURES), name, epochs=2)
+    new = Vocabularies(["PAD", "UNK", "new", "what"], torch.ones(4, 4), ["emu", "dog", "ant"])
+    network = carried_network(saved, saved.network.settings, new).eval()
+    before, after = (
+        model(make_batch(encode(["what"], words, 3, "mcan"), [PICTURES["cat"]]))[0]
+        for model, words in ((saved.network.eval(), WORDS), (network, new.words))
+    )
+    torch.testing.assert_close(after[1:], before[[3, 0]])
+
+
+def test_fine_tuning_refuses_another_model_and_freezing_a_part_that_is_not_there():
+    saved = fit(write_store("store", PICTURES), "butd", epochs=1)
+    with pytest.raises(InputError, match=r"is cross_memory, but train\.init_from holds a butd"):
+        carried_settings(saved, ModelSettings.read(DEMO))
+    with pytest.raises(InputError, match="names decoder, which butd has not"):
+        freeze(saved.network, ["decoder"])
+
+
+def test_the_softmax_loss_has_the_gradient_of_the_kl_divergence():
+    logits = torch.randn(2, 4, generator=torch.manual_seed(0), requires_grad=True)
+    scores = torch.tensor([[1, 0.6, 0, 0.4], [0, 0, 0, 0]])
+    divergence = torch.nn.KLDivLoss(reduction="sum")(logits.log_softmax(1), scores / 2)
+    ours, theirs = (
+        torch.autograd.grad(x, logits) for x in (softmax_loss(logits, scores), divergence)
+    )
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "adamax"])
+def test_a_step_is_torchs_on_the_mean_loss_with_its_clip_and_decay(optimiser):
+    changes = {"optimiser": optimiser, "clip": 0.05, "weight_decay": 0.1, "batch_size": 5}
+    settings, targets = TrainSettings.read(DEMO).model_copy(update=changes), torch.rand(5, 2)
+    ours = torch.nn.Linear(3, 2)
+    theirs = copy.deepcopy(ours)
+    step = TrainingStep.of_answering(ours, choose_hardware("float32"), settings)
+    step.rate.fill_(0.1)
+    kind = {"adam": torch.optim.Adam, "adamax": torch.optim.Adamax}[optimiser]
+    plain = kind(theirs.parameters(), 0.1, (0.9, 0.98), weight_decay=0.1)
+    for x in torch.randn(4, 5, 3):
+        step(x, targets)
+        plain.zero_grad()
+        (2 * torch.nn.BCEWithLogitsLoss()(theirs(x), targets)).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.05)
+        plain.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["ban", "counter"])
+def test_adamax_and_batch_norm_continue_from_a_checkpoint_exactly(name, tmp_path):
+    store = write_store("store", PICTURES)
+    whole = fit(store, name, epochs=4, optimiser="adamax")
+    fit(store, name, tmp_path, epochs=2, optimiser="adamax")
+    resumed = fit(store, name, tmp_path, epochs=4, optimiser="adamax")
+    torch.testing.assert_close(
+        resumed.network.state_dict(), whole.network.state_dict(), atol=0, rtol=0
+    )
+
+
+def test_batch_norm_refuses_a_batch_of_one():
+    with pytest.raises(InputError, match="too small: counter needs 2"):
+        fit(write_store("store", PICTURES), "counter", batch_size=1)
 
 
 def test_the_parts_that_can_be_frozen_make_up_the_whole_network():
@@ -170,6 +249,6 @@ def test_weights_are_as_readable_as_other_files_and_a_lack_of_room_is_named(tmp_
 def test_a_model_folder_from_a_later_release_is_refused(tmp_path):
     fit(write_store("store", PICTURES), epochs=1).save(tmp_path / "model")
     card = tmp_path / "model/model.json"
-    card.write_text(card.read_text().replace('"version": 1', '"version": 99'))
+    card.write_text(card.read_text().replace('"version": 2', '"version": 99'))
     with pytest.raises(InputError, match="model folder of version 99"):
         SavedModel.load(tmp_path / "model")

@@ -10,11 +10,13 @@ import sys
 from pathlib import Path
 
 from tests.imports import PROJECT
+from vqa_pipeline.commands.init import NO_SCORES_YET
 from vqa_pipeline.hashes import hash_file
+from vqa_pipeline.installed import PIPELINES
 from vqa_pipeline.params import read_yaml
 from vqa_pipeline.presets import assign, compose, write_params
 
-ALWAYS_RUN = {"sources", "images"}
+ALWAYS_RUN = {"sources", "images", "caption_sources", "caption_images"}
 TINY = {
     "dataset.scenes.train": 12,
     "dataset.scenes.val": 4,
@@ -41,7 +43,10 @@ class Workspace:
         for name in ("vqa_pipeline", "stages", "presets"):
             shutil.copytree(PROJECT / name, folder / name, ignore=ignore)
         (folder / ".dvc").mkdir()
-        for name in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
+        (folder / "captioning").mkdir()
+        for name, content in NO_SCORES_YET.items():
+            (folder / name).write_text(content)
+        for name in (*PIPELINES, ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             shutil.copy(PROJECT / name, folder / name)
         write_params(folder / "params.yaml", compose(preset))
         workspace = cls(folder)
@@ -125,6 +130,6 @@ class Workspace:
 class Run:
     def __init__(self, output):
         self.output = output
-        self.stages = set(re.findall(r"Running stage '(\w+)'", output)) - ALWAYS_RUN
+        self.stages = set(re.findall(r"Running stage '(?:\S+:)?(\w+)'", output)) - ALWAYS_RUN
         counts = re.findall(r"^Extracting (\d+) of", output, re.MULTILINE)
         self.extracted = sum(map(int, counts))

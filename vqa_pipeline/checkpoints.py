@@ -72,14 +72,15 @@ class Checkpoint:
         self._due = time.monotonic() + (wait if self._fixed_wait is None else self._fixed_wait)
 
 
-def training_state(network: nn.Module, adam: torch.optim.Adam) -> dict[str, Tensor]:
-    """Every tensor that a step changes. Adam would make its own only in the first step."""
+def training_state(network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """Every tensor that a step changes. The optimiser would make its own only in the first step."""
     state = dict(network.state_dict())
+    second = "exp_avg_sq" if isinstance(optimiser, torch.optim.Adam) else "exp_inf"
     for name, parameter in network.named_parameters():
-        if parameter.requires_grad:
-            moments = {key: torch.zeros_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
-            adam.state[parameter] = moments | {"step": parameter.new_zeros(())}
-            state |= {f"adam.{key}.{name}": value for key, value in adam.state[parameter].items()}
+        if parameter.requires_grad and not isinstance(optimiser, torch.optim.SGD):
+            own = {key: torch.zeros_like(parameter) for key in ("exp_avg", second)}
+            optimiser.state[parameter] = own = own | {"step": parameter.new_zeros(())}
+            state |= {f"adam.{key}.{name}": value for key, value in own.items()}
     return state
 
 

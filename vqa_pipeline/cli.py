@@ -31,6 +31,10 @@ ExtractorName = Annotated[
         help="For a model of imported features: visual_genome, visual_genome_36 or a model folder.",
     ),
 ]
+Code = Annotated[
+    str | None,
+    typer.Option("--code", metavar="FILE:CLASS", help="For a model of your own: the code to run."),
+]
 TRAINED = Path("data/model")
 
 
@@ -40,7 +44,8 @@ def init(
     preset: Annotated[str, typer.Option(help="The parameters to start from.")] = "demo",
     assignments: Assignments = None,
     update: Annotated[
-        bool, typer.Option("--update", help="Give a workspace this release's stages.")
+        bool,
+        typer.Option("--update", help="Give a workspace this release's stages and parameters."),
     ] = False,
 ) -> None:
     """Make a DVC workspace that runs the installed package."""
@@ -89,6 +94,8 @@ def ask(
     questions: Annotated[list[str], typer.Argument(metavar="QUESTION...")],
     model: Model = TRAINED,
     extractor: ExtractorName = None,
+    code: Code = None,
+    description: Annotated[str, typer.Option(help="For RADA: what the picture shows.")] = "",
     top: Annotated[int, typer.Option(min=1, help="How many answers to list.")] = 5,
     attention: Annotated[
         Path | None, typer.Option(help="Save the picture with its attended regions here.")
@@ -101,8 +108,22 @@ def ask(
 
     files = asking.attention_files(attention, image, len(questions))
     with redirect_stdout(sys.stderr):
-        predictor = Predictor(model, extractor)
-    asking.ask(predictor, image, questions, top, files, as_json)
+        predictor = Predictor(model, extractor, code)
+    asking.ask(predictor, image, questions, description, top, files, as_json)
+
+
+@app.command()
+def caption(
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...")],
+    model: Model = Path("data/captioning/model"),
+    beam: Annotated[int | None, typer.Option(help="How many captions to follow; 3.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON each.")] = False,
+) -> None:
+    """Caption pictures, with the model of `dvc repro captioning/dvc.yaml`."""
+    from vqa_pipeline.captioning.captioner import Captioner
+    from vqa_pipeline.commands.caption import print_captions
+
+    print_captions(Captioner(model, beam), images, as_json)
 
 
 @app.command()
@@ -112,6 +133,7 @@ def predict(
     out: Annotated[Path, typer.Argument(help="A new .csv, .json, .jsonl or .parquet file.")],
     model: Model = TRAINED,
     extractor: ExtractorName = None,
+    code: Code = None,
     image_column: Annotated[str | None, typer.Option(help="If it has no usual name.")] = None,
     question_column: Annotated[str | None, typer.Option(help="If it has no usual name.")] = None,
 ) -> None:
@@ -122,20 +144,21 @@ def predict(
 
     named = {"image": image_column, "question": question_column}
     columns = Columns.model_validate(dict.fromkeys(Columns.model_fields) | named)
-    Questions(table, images, out, columns).answer(Predictor(model, extractor))
+    Questions(table, images, out, columns).answer(Predictor(model, extractor, code))
 
 
 @app.command()
 def serve(
     model: Model = TRAINED,
     extractor: ExtractorName = None,
+    code: Code = None,
     host: Annotated[str, typer.Option(help="Anyone who can reach it can use it.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 7860,
 ) -> None:
     """Serve a page on which to ask about pictures."""
     from vqa_pipeline.commands.serve import serve as serve_page
 
-    serve_page(model, extractor, host, port)
+    serve_page(model, extractor, code, host, port)
 
 
 @app.command()
@@ -143,12 +166,35 @@ def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
     model: Model = TRAINED,
     extractor: ExtractorName = None,
+    code: Code = None,
 ) -> None:
     """Write the model with its extractor, as one folder that works anywhere."""
     from vqa_pipeline.model_extractor import export_model
 
-    export_model(model, folder, extractor)
-    print(f"The model is in {folder}; try `vqa ask --model {folder} IMAGE QUESTION`")
+    export_model(model, folder, extractor, code)
+    print(f"The model is in {folder}; name it with --model")
+
+
+@app.command()
+def import_mcan(
+    checkpoint: Annotated[Path, typer.Argument(help="An epochN.pkl of mcan-vqa or OpenVQA.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    answers: Annotated[Path, typer.Option(help="That project's answer_dict.json.")],
+    words: Annotated[Path | None, typer.Option(help="Its token_to_ix, as JSON.")] = None,
+    questions: Annotated[
+        list[Path] | None,
+        typer.Option(help="Or else each file that it lists words from: train, val, test, VG."),
+    ] = None,
+    features: Annotated[
+        str, typer.Option(help="The features.files.extractor of the features that it takes.")
+    ] = "bottom-up",
+    heads: Annotated[int, typer.Option(min=1, help="MULTI_HEAD, which no weight shows.")] = 8,
+) -> None:
+    """Make a model folder of a trained MCAN checkpoint."""
+    from vqa_pipeline.commands.import_mcan import import_checkpoint
+
+    import_checkpoint(checkpoint, folder, answers, words, questions or [], features, heads)
+    print(f"The model is in {folder}; score it with `vqa evaluate {folder}`")
 
 
 @app.command()
@@ -208,6 +254,7 @@ def evaluate(
     split: Annotated[
         Literal["val", "test", "all"] | None, typer.Option(help="By default, evaluate.split.")
     ] = None,
+    code: Code = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a saved model on this workspace's data, without training."""
@@ -215,16 +262,18 @@ def evaluate(
     from vqa_pipeline.evaluation.printing import format_scores
 
     with redirect_stdout(sys.stderr):
-        summary = score_saved_model(model, split)
+        summary = score_saved_model(model, split, code)
     print(json.dumps(summary, indent=2) if as_json else format_scores(summary))
 
 
 @app.command()
-def download() -> None:
+def download(
+    captions: Annotated[bool, typer.Option("--captions", help="Captioning's inputs too.")] = False,
+) -> None:
     """Fetch everything that params.yaml needs, for a run on an offline machine."""
     from vqa_pipeline.commands.download import download_everything
 
-    download_everything()
+    download_everything(captions)
 
 
 @app.command()

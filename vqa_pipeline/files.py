@@ -52,6 +52,11 @@ def replacing_folder(target: Path) -> Iterator[Path]:
         yield partial
 
 
+def require_free(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} exists already")
+
+
 def remove_partials(folder: Path, name: str = "*") -> None:
     """What killed runs left half written. The caller must hold the lock that writers take."""
     for partial in folder.glob(f"{name}.*.partial"):

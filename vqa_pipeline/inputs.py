@@ -192,9 +192,9 @@ def stamp(subject: str, inputs: Sequence[Input]) -> list[list[str]]:
     ]
 
 
-def check_stamp(subject: str, inputs: Sequence[Input]) -> None:
+def check_stamp(subject: str, inputs: Sequence[Input], stamps: Path = STAMPS) -> None:
     """Stop if DVC would file a result under the stamp of other content than was read."""
-    stamped, current = read_json(STAMPS / f"{subject}.json", list), stamp(subject, inputs)
+    stamped, current = read_json(stamps / f"{subject}.json", list), stamp(subject, inputs)
     if stamped != current:
         changed = [entry for entry in current if entry not in stamped] or stamped
         raise InputError(f"{changed[0][0]} changed after the sources stage; run `dvc repro`")

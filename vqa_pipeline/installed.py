@@ -4,6 +4,7 @@ Their dvc.yaml is made from the project's. A stage cannot depend on files that l
 them, so it depends on a stamp of those files, which `sources` renews in every run.
 """
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,16 @@ PROJECT = PACKAGE / "project" if IS_WHEEL else PACKAGE.parent  # holds dvc.yaml 
 STAGES_PACKAGE, CODE = "vqa_pipeline.stages", ("stages/", "vqa_pipeline/")
 
 
+# Each pipeline, with the folder in which its first stage leaves its stamps.
+PIPELINES = {"dvc.yaml": "data/sources", "captioning/dvc.yaml": "data/captioning/sources"}
+
+
+def pipeline_of(stage: str) -> str:
+    return "captioning/dvc.yaml" if stage.startswith("caption_") else "dvc.yaml"
+
+
 def stamp_of_code(stage: str) -> str:
-    return f"data/sources/{stage}_code.json"
+    return f"{PIPELINES[pipeline_of(stage)]}/{stage}_code.json"
 
 
 def outputs_of(stage: dict[str, Any]) -> list[str]:
@@ -26,8 +35,8 @@ def outputs_of(stage: dict[str, Any]) -> list[str]:
     return [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
 
 
-def workspace_pipeline() -> dict[str, Any]:
-    pipeline = read_yaml(PROJECT / "dvc.yaml")
+def workspace_pipeline(file: str) -> dict[str, Any]:
+    pipeline = read_yaml(PROJECT / file)
     for name, stage in pipeline["stages"].items():
         stage["cmd"] = f"python -m {STAGES_PACKAGE}.{name}"
         if any(dep.startswith(CODE) for dep in stage.get("deps", ())):
@@ -36,27 +45,34 @@ def workspace_pipeline() -> dict[str, Any]:
     return pipeline
 
 
-def hashes_of_code() -> dict[str, dict[str, str]]:
-    """For each stage, the hash of each installed file that it would depend on in a checkout."""
+def hashes_of_code(stage: str) -> dict[str, str]:
+    """The hash of each installed file that a stage would depend on in a checkout."""
     stages = PACKAGE / "stages" if IS_WHEEL else PROJECT / "stages"
     homes = {"stages": stages, "vqa_pipeline": PACKAGE}
-
-    def hashes(deps: list[str]) -> dict[str, str]:
-        parts = {dep: dep.split("/", 1) for dep in deps if dep.startswith(CODE)}
-        return {dep: hash_file(homes[top] / rest) for dep, (top, rest) in parts.items()}
-
-    pipeline = read_yaml(PROJECT / "dvc.yaml")
-    return {name: hashes(stage.get("deps", [])) for name, stage in pipeline["stages"].items()}
+    deps = _project_stages(pipeline_of(stage))[stage].get("deps", [])
+    parts = {dep: dep.split("/", 1) for dep in deps if dep.startswith(CODE)}
+    return {dep: hash_file(homes[top] / rest) for dep, (top, rest) in parts.items()}
 
 
-def require_current_pipeline() -> None:
+def stamps_of_code(file: str) -> dict[str, dict[str, str]]:
+    """For a pipeline's first stage to write, by their names."""
+    _require_current(file)
+    return {Path(stamp_of_code(name)).stem: hashes_of_code(name) for name in _project_stages(file)}
+
+
+@cache
+def _project_stages(file: str) -> dict[str, Any]:
+    return read_yaml(PROJECT / file)["stages"]
+
+
+def _require_current(file: str) -> None:
     """A user may add stages, and dependencies to ours, but none of ours may be missing."""
-    theirs = read_yaml(Path("dvc.yaml"))["stages"]
-    for name, stage in workspace_pipeline()["stages"].items():
+    theirs = read_yaml(Path(file))["stages"]
+    for name, stage in workspace_pipeline(file)["stages"].items():
         kinds = ("deps", "params", "outs")
         needed = [(kind, entry) for kind in kinds for entry in stage.get(kind, ())]
         if any(entry not in theirs.get(name, {}).get(kind, ()) for kind, entry in needed):
             raise InputError(
-                f"the stage {name} in dvc.yaml is not that of the installed release; "
+                f"the stage {name} in {file} is not that of the installed release; "
                 "run `vqa init --update .`"
             )

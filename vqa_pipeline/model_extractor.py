@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import safetensors.torch
@@ -15,13 +15,22 @@ from vqa_pipeline.checksums import damaged
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
-from vqa_pipeline.files import replacing
+from vqa_pipeline.files import replacing, require_free
 from vqa_pipeline.hashes import hash_file
 from vqa_pipeline.installed import PROJECT
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.training.card import DETECTOR_FOLDER, Card, read_card
-from vqa_pipeline.training.saved_model import SavedModel
+from vqa_pipeline.training.card import (
+    CAPTIONER_FILE,
+    CAPTIONER_FOLDER,
+    DETECTOR_FOLDER,
+    Card,
+    read_card,
+)
+from vqa_pipeline.training.saved_model import ENCODER_FOLDER, SavedModel
 from vqa_pipeline.vision.extraction import GRID_FILE, PictureExtractor, load_extractor
+
+if TYPE_CHECKING:
+    from vqa_pipeline.captioning.captioner import Captioner
 
 # The two settings in which bottom-up features were published.
 PUBLISHED = {"visual_genome": (10, 100), "visual_genome_36": (36, 36)}
@@ -64,17 +73,27 @@ def extractor_for(
     return extractor
 
 
+def captioner_in(folder: Path) -> "Captioner":
+    from vqa_pipeline.captioning.captioner import Captioner
+
+    return Captioner(folder / CAPTIONER_FOLDER)
+
+
 def require_width(regions: Regions, card: Card) -> None:
     width, expected = regions.features.shape[1], card.sizes.feature_width
     if width != expected:
         raise InputError(f"the extractor gives {width} features, and the model takes {expected}")
 
 
-def export_model(folder: Path, out: Path, name: str | None) -> None:
+def export_model(folder: Path, out: Path, name: str | None, code: str | None = None) -> None:
     """Copies, not links: what is done to the export must not reach DVC's cache."""
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise InputError(f"{out} exists already")
-    model = SavedModel.load(folder)
+    require_free(out)
+    if (folder / CAPTIONER_FILE).exists():
+        from vqa_pipeline.captioning.saved import SavedCaptioner
+
+        SavedCaptioner.load(folder).save(out.resolve(), with_vgg=True)
+        return
+    model = SavedModel.load(folder, code)
     with tempfile.TemporaryDirectory() as scratch, replacing(out.resolve()) as partial:
         extractor: Any = extractor_for(folder, model.card, name, Path(scratch, DETECTOR_FOLDER))
         if name:
@@ -85,6 +104,11 @@ def export_model(folder: Path, out: Path, name: str | None) -> None:
             }
             model = replace(model, card=msgspec.structs.replace(model.card, **changes))
         model.save(partial)
+        for file in model.encoder.files if model.encoder else ():
+            (partial / ENCODER_FOLDER).mkdir(exist_ok=True)
+            shutil.copyfile(file, partial / ENCODER_FOLDER / file.name)
+        if (folder / CAPTIONER_FOLDER).exists():
+            captioner_in(folder).model.save(partial / CAPTIONER_FOLDER, with_vgg=True)
         if extractor.identity.kind == "regions":
             home = Path(scratch) if name in PUBLISHED else Path(name or folder)
             shutil.copytree(

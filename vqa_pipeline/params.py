@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from vqa_pipeline.console import InputError
@@ -15,6 +15,7 @@ PARAMS = Path("params.yaml")
 Split = Literal["train", "val", "test", "extra", "extra_val"]
 OneOrMore = str | list[str]
 Precision = Literal["auto", "float32", "bfloat16"]
+Rate = Annotated[float, Field(ge=0, le=0.99)]
 
 
 class Settings(BaseModel):
@@ -31,7 +32,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(params[cls.section])
         except ValidationError as error:
-            raise InputError(f"{PARAMS}: {_explain(cls.section, error)}") from None
+            raise InputError(f"{PARAMS}: {_explain(cls, error)}") from None
 
 
 def read_yaml(path: Path, keep_comments: bool = False) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def parse_yaml(data: bytes, name: object, keep_comments: bool = False) -> dict[s
 def leaves(params: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every value, under its dotted name."""
     for key, value in params.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
@@ -67,12 +68,19 @@ def unknown_parameter(name: str, known: list[str]) -> str:
     return f"{name} is not a parameter" + (f" (did you mean {close[0]}?)" if close else "")
 
 
-def _explain(section: str, error: ValidationError) -> str:
+def _names(group: type[BaseModel], prefix: str) -> Iterator[str]:
+    for name, field in group.model_fields.items():
+        yield f"{prefix}.{name}"
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _names(field.annotation, f"{prefix}.{name}")
+
+
+def _explain(settings: type[Settings], error: ValidationError) -> str:
+    section = settings.section
     faults = {".".join(map(str, (section, *fault["loc"]))): fault for fault in error.errors()}
-    missing = [name for name, fault in faults.items() if fault["type"] == "missing"]
     for name, fault in faults.items():
         if fault["type"] == "extra_forbidden":
-            return unknown_parameter(name, missing)
+            return unknown_parameter(name, list(_names(settings, section)))
     name, fault = next(iter(faults.items()))
     if fault["type"] == "missing":
         return f"{name} is missing"

@@ -11,6 +11,8 @@ from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
 from vqa_pipeline.inputs import Input
+from vqa_pipeline.model_inputs import model_inputs
+from vqa_pipeline.models.settings import NO_LABELS, ModelSettings
 from vqa_pipeline.sections import check_params
 from vqa_pipeline.text.settings import VocabSettings
 from vqa_pipeline.training.card import DETECTOR_FOLDER, card_of, read_card
@@ -28,7 +30,21 @@ WRITTEN_BY_STAGES = {
     "data/images": ("pictures.parquet", "boxed.parquet"),
     "data/detector": ("detector.json", "weights.safetensors", "grid.safetensors"),
     "data/features": ("store.json", "index.parquet", "shards"),
-    "data/model": ("model.json", "weights.safetensors", "trained_on.parquet", "detector"),
+    "data/model": (
+        "model.json",
+        "weights.safetensors",
+        "trained_on.parquet",
+        "detector",
+        "code",
+        "captioner",
+    ),
+    "data/descriptions/*": ("descriptions.parquet", "captioner"),
+    "data/captioning/scenes": ("train", "val", "test", "unused"),
+    "data/captioning/tables": ("captions.parquet", "pictures.parquet"),
+    "data/captioning/images": ("pictures.parquet", "left_out.json"),
+    "data/captioning/features": ("store.json", "index.parquet", "shards"),
+    "data/captioning/*model": ("captioner.json", "weights.safetensors", "trained_on.parquet"),
+    "data/captioning/results": ("val.json", "test.json", "captions.parquet"),
     "data/results": ("val.json", "val.parquet", "test.json", "test.parquet"),
 }
 
@@ -47,10 +63,12 @@ class Plan:
         check_params(params)
         dataset, detector = DatasetSettings.read(params), DetectorSettings.read(params)
         features, start = FeatureSettings.read(params), TrainSettings.read(params).start()
+        model = ModelSettings.read(params)
         inputs = {
             "questions": dataset.question_files(),
             "vectors": VocabSettings.read(params).vector_files(),
             "start": [card_of(start)] if start else [],
+            "model": model_inputs(model),
             "boxes": [],
             "checkpoint": [],
             "features": [],
@@ -65,6 +83,9 @@ class Plan:
             note = (
                 f"features.source is auto and detectron2 is {reason}, so the features are: {source}"
             )
+
+        if model.text == "description" and not start:
+            _require_descriptions(model, dataset, source)
 
         detector_source = None
         if source == "regions":
@@ -93,6 +114,13 @@ class Plan:
         return cls(source, detector_source, saved, inputs, pictures, note)
 
 
+def _require_descriptions(model: ModelSettings, dataset: DatasetSettings, features: str) -> None:
+    if model.descriptions == "labels" and features in ("grid", "none"):
+        raise InputError(NO_LABELS)
+    if model.descriptions == "file" and not dataset.descriptions:
+        raise InputError("model.descriptions is file, but dataset.descriptions is null")
+
+
 def protect_from_stages(inputs: Sequence[Input]) -> None:
     """DVC deletes a stage's outputs before it runs, whoever put a file there."""
     root = workspace_root()
@@ -108,9 +136,11 @@ def protect_from_stages(inputs: Sequence[Input]) -> None:
                 f"{source} is in a folder that the stages overwrite; move it to inputs/"
             )
     for name, written in WRITTEN_BY_STAGES.items():
-        for file in (root / name).glob("[!.]*"):
+        for file in root.glob(f"{name}/[!.]*"):
             if not any(map(file.match, written)):
-                raise InputError(f"a stage would delete {name}/{file.name}; move it to inputs/")
+                raise InputError(
+                    f"a stage would delete {file.relative_to(root)}; move it to inputs/"
+                )
 
 
 def _extractor_of(start: Input) -> Extractor | None:

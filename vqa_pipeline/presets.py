@@ -26,21 +26,25 @@ def compose(name: str, assignments: Sequence[str] = ()) -> dict[str, Any]:
 
 
 def _changes(files: dict[str, Path], name: object) -> dict[str, Any]:
-    """A preset may name another as `extends`, and add to that one's changes."""
+    """A preset may name others as `extends`, and add to their changes."""
     if not isinstance(name, str) or name not in files:
         raise InputError(f"there is no preset named {name}; choose from {', '.join(files)}")
     changes = dict(leaves(read_yaml(files[name], keep_comments=True)))
-    parent = changes.pop("extends", None)
+    extended = changes.pop("extends", None) or []
     others = {other: path for other, path in files.items() if other != name}
-    return (_changes(others, parent) if parent else {}) | changes
+    inherited: dict[str, Any] = {}
+    for parent in extended if isinstance(extended, list) else [extended]:
+        inherited |= _changes(others, parent)
+    return inherited | changes
 
 
 def assign(params: dict[str, Any], key: str, value: Any) -> None:
     known = [name for name, _ in leaves(params)]
-    if key not in known:
+    if key not in known and not f"{key}.".startswith("model.options."):
         raise InputError(unknown_parameter(key, known))
     *groups, last = key.split(".")
     for group in groups:
+        params[group] = params.get(group) or {}
         params = params[group]
     params[last] = value
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vqa_pipeline.captioning.settings import CaptionerSettings, CaptionSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.evaluation.settings import EvaluateSettings
@@ -23,13 +24,14 @@ SECTIONS = (
     TrainSettings,
     EvaluateSettings,
 )
+CAPTION_SECTIONS = (CaptionSettings, CaptionerSettings)  # only that pipeline needs them
 
 
 def check_params(params: dict[str, Any]) -> None:
-    names = [settings.section for settings in SECTIONS]
+    names = [settings.section for settings in (*SECTIONS, *CAPTION_SECTIONS)]
     for name in params:
         if name not in names:
             raise InputError(f"{PARAMS}: {unknown_parameter(str(name), names)}")
-    for settings in SECTIONS:
+    for settings in (*SECTIONS, *(some for some in CAPTION_SECTIONS if some.section in params)):
         settings.read(params)
     EvaluateSettings.read(params).require_held_out(TrainSettings.read(params).splits)

@@ -68,11 +68,13 @@ def splits_of(table: pa.Table) -> list[str]:
     return pc.unique(table["split"]).to_pylist()
 
 
-def in_splits(table: pa.Table, splits: Sequence[str], parameter: str) -> pa.Table:
+def in_splits(
+    table: pa.Table, splits: Sequence[str], parameter: str, rows: str = "questions"
+) -> pa.Table:
     """The rows of `splits`, each of which must have some."""
     for split in splits:
         if split not in splits_of(table):
-            raise InputError(f"{parameter} names {split}, but that split has no questions")
+            raise InputError(f"{parameter} names {split}, but that split has no {rows}")
     return table.filter(pc.is_in(table["split"], pa.array(splits, pa.string())))
 
 

@@ -28,6 +28,8 @@ def ablate(seeds: int, prefix: str, as_json: bool) -> None:
 
     require_workspace()
     model, train = ModelSettings.read(), TrainSettings.read()
+    if model.name != "cross_memory":
+        raise InputError(f"the ablations are those of cross_memory, but model.name is {model.name}")
     if not (model.question_slots or model.region_slots):
         raise InputError("model.question_slots and model.region_slots are 0; give the full model's")
     if train.init_from:

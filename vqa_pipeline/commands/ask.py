@@ -30,11 +30,12 @@ def ask(
     predictor: Predictor,
     picture: Path,
     questions: Sequence[str],
+    description: str,
     top: int,
     files: Sequence[Path],
     as_json: bool,
 ) -> None:
-    predictions = [predictor.ask(picture, question, top) for question in questions]
+    predictions = [predictor.ask(picture, question, top, description) for question in questions]
     for prediction, file in zip(predictions, files, strict=False):
         from vqa_pipeline.pages.drawing import draw_attention
 
@@ -48,4 +49,5 @@ def ask(
 
 def _describe(prediction: Prediction) -> str:
     answers = [f"  {one.score:6.1%}  {one.answer}" for one in prediction.answers]
-    return "\n".join(map(printable, [prediction.question, *answers, *prediction.notes]))
+    read = [f"It read: {prediction.description}"] if prediction.description else []
+    return "\n".join(map(printable, [prediction.question, *answers, *read, *prediction.notes]))

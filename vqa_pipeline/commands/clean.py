@@ -18,7 +18,9 @@ DATA, CACHE = Path("data"), Path(".dvc/cache/files/md5")
 
 def feature_files() -> list[Path]:
     require_workspace()
-    files = list(_files_in(kept_work() / "features", DATA / "features"))
+    files = list(
+        _files_in(kept_work() / "features", DATA / "features", DATA / "captioning/features")
+    )
     # Cached shards are known by their content, since the cache may hold copies and not links.
     shards = {(path.stat().st_size, path.name) for path in files if path.suffix == ".lmdb"}
     sizes = {size for size, _ in shards}
@@ -48,7 +50,7 @@ def damaged_files() -> list[Path]:
 
 
 def describe(files: list[Path]) -> str:
-    places = [DATA / "features", DATA, kept_work(), CACHE]
+    places = [DATA / "features", DATA / "captioning/features", DATA, kept_work(), CACHE]
     names = {next(place for place in places if path.is_relative_to(place)) for path in files}
     size = sum({_identity(path): path.stat().st_size for path in files}.values())
     return f"{len(files):,} files, {size / 1e6:,.0f} MB, in {', '.join(sorted(map(str, names)))}"

@@ -1,13 +1,15 @@
 """vqa download"""
 
+from vqa_pipeline.captioning.settings import CaptionerSettings, CaptionSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.settings import FeatureSettings
+from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.plan import Plan
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 
 
-def download_everything() -> None:
+def download_everything(captions: bool) -> None:
     params = read_yaml(PARAMS)
     plan, detector = Plan.of(params), DetectorSettings.read()
     inputs = [*(source for sources in plan.inputs.values() for source in sources), *plan.pictures]
@@ -18,6 +20,11 @@ def download_everything() -> None:
         features = FeatureSettings.read()
         features = features.as_used_by(plan.saved_extractor) if plan.saved_extractor else features
         networks["features.grid.network"] = features.grid.network
+
+    if captions or ModelSettings.read().descriptions == "captions":
+        inputs += CaptionSettings.read().inputs()
+        if (vgg := CaptionerSettings.read().picture.network) != "scratch":
+            networks["captioner.picture.network"] = vgg
 
     faults = []
     for source in {source.whole: source for source in inputs if source.is_remote}.values():
@@ -30,6 +37,10 @@ def download_everything() -> None:
 
         load_imagenet(name, parameter)
         print(f"{parameter}: {name} is in Hugging Face's cache")
+    if encoder := ModelSettings.read().pretrained_encoder:
+        from vqa_pipeline.training.text_encoder import TextEncoder
+
+        print(f"model.text_encoder: {TextEncoder.named(encoder).folder}")
     if faults:
         raise InputError(". ".join(faults))
     print("Everything that params.yaml needs from the network is here.")

@@ -8,25 +8,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.commands.stages import run_dvc
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.picture_list import TABLES, listed_pictures, questions_about
+from vqa_pipeline.console import InputError, progress
+from vqa_pipeline.datasets.picture_list import (
+    TABLES,
+    Picture,
+    listed_pictures,
+    questions_about,
+    with_keys,
+)
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.descriptions import given_descriptions
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.settings import FeatureSettings
 from vqa_pipeline.filling import FaultPolicy, extract_store
 from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.model_extractor import captioner_in
 from vqa_pipeline.tables import answered, read_side_by_side, read_table
-from vqa_pipeline.training.card import DETECTOR_FOLDER
+from vqa_pipeline.training.card import CAPTIONER_FOLDER, DETECTOR_FOLDER
 from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.vision.extraction import load_extractor
 from vqa_pipeline.workspace import kept_work
 
 
-def score_saved_model(folder: Path, split: str | None) -> dict[str, Any]:
+def score_saved_model(folder: Path, split: str | None, code: str | None) -> dict[str, Any]:
     """The model's own extractor makes its features, whichever one the workspace uses."""
-    model, settings = SavedModel.load(folder), EvaluateSettings.read()
+    model, settings = SavedModel.load(folder, code), EvaluateSettings.read()
     settings = settings.model_copy(update={"split": split or settings.split})
     if settings.split is None:
         raise InputError("evaluate.split is null; choose a split with --split")
@@ -45,15 +53,34 @@ def score_saved_model(folder: Path, split: str | None) -> dict[str, Any]:
             store, features = Path(scratch, "store"), FeatureSettings.read().as_used_by(extractor)
             if features.source == "files":
                 raise InputError("the model needs pictures, but features.source is files")
-            listed = read_table(Path("data/images/pictures.parquet"))
-            listed = listed.filter(pc.field("image_id").isin(pc.unique(asked)))
             extract_store(
                 store,
-                listed_pictures(listed, DatasetSettings.read()),
+                _pictures(asked),
                 load_extractor(extractor.kind, features, folder / DETECTOR_FOLDER),
                 features.precision,
                 FaultPolicy.of(features, questions_about),
             )
-        hardware = choose_hardware(settings.precision)
-        scores = evaluate(model, table, FeatureStore(store), settings, hardware, answer_test=False)
+        hardware, stored = choose_hardware(settings.precision), FeatureStore(store)
+        described = _descriptions(folder, model, asked, stored)
+        scores = evaluate(model, table, stored, settings, hardware, described, answer_test=False)
     return scores.summary | {"by_question_type": scores.by_question_type}
+
+
+def _pictures(image_ids: pa.ChunkedArray) -> list[Picture]:
+    listed, dataset = read_table(TABLES / "pictures.parquet"), DatasetSettings.read()
+    listed = listed.filter(pc.field("image_id").isin(pc.unique(image_ids)))
+    return listed_pictures(with_keys(listed, dataset, needs_files=True), dataset)
+
+
+def _descriptions(
+    folder: Path, model: SavedModel, image_ids: pa.ChunkedArray, store: FeatureStore
+) -> dict[str, str]:
+    if not (folder / CAPTIONER_FOLDER).exists():
+        return given_descriptions(model.network.settings)
+    captioner, pictures = captioner_in(folder), _pictures(image_ids)
+    usable = [picture for picture in pictures if picture.image_id in store]
+    extracted = (
+        captioner.extract(one.read()) for one in progress(usable, "Captioning", "pictures")
+    )
+    captions = zip(usable, captioner.captions(extracted), strict=True)
+    return {picture.image_id: caption.text for picture, caption in captions}

@@ -13,6 +13,7 @@ from vqa_pipeline.console import InputError, PictureError, progress, some_of
 from vqa_pipeline.datasets.own_table import read_unanswered
 from vqa_pipeline.datasets.picture_files import Pictures
 from vqa_pipeline.datasets.settings import Columns
+from vqa_pipeline.datasets.table_cells import plain_name
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.files import replacing
 from vqa_pipeline.inputs import Input
@@ -48,6 +49,8 @@ class Questions:
             self.rows
         )
 
+        described = self._descriptions() if predictor.descriptions == "file" else [""] * len(added)
+
         def usable() -> Iterator[tuple[int, Regions]]:
             for file, rows in progress(self.by_file.items(), "Answering", "pictures"):
                 try:
@@ -58,7 +61,7 @@ class Questions:
                     continue
                 for row in rows:
                     try:
-                        predictor.check(self.texts[row])
+                        predictor.check(self.texts[row], described[row])
                     except InputError as error:
                         added[row] = (None, None, str(error))
                     else:
@@ -68,7 +71,8 @@ class Questions:
         with suppress(KeyboardInterrupt):
             while batch := sorted(islice(waiting, BATCH_SIZE), key=lambda one: len(one[1].boxes)):
                 rows, pictures = zip(*batch, strict=True)
-                predictions = predictor.answer(pictures, [self.texts[row] for row in rows], top=1)
+                asked, given = ([texts[row] for row in rows] for texts in (self.texts, described))
+                predictions = predictor.answer(pictures, asked, 1, given)
                 for row, one in zip(rows, predictions, strict=True):
                     added[row] = (one.answer, round(one.answers[0].score, 4), ". ".join(one.notes))
 
@@ -79,6 +83,12 @@ class Questions:
                 f"{self.out} says why"
             )
         print(f"{len(added):,} answers are in {self.out}")
+
+    def _descriptions(self) -> list[str]:
+        columns = [name for name in self.rows[0] if plain_name(name) in ("description", "caption")]
+        if len(columns) != 1:
+            raise InputError("this model needs TABLE to have one column description or caption")
+        return [row[columns[0]] for row in self.rows]
 
     def _write(self, frame: pd.DataFrame) -> None:
         def inert(cell: object) -> object:

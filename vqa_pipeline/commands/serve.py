@@ -15,7 +15,7 @@ from vqa_pipeline.vision.pictures import decode_picture
 LARGEST_UPLOAD, SIDE_OF_PICTURE = "200mb", 720
 
 
-def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
+def serve(model: Path, extractor: str | None, code: str | None, host: str, port: int) -> None:
     # Uploaded pictures go when the server does, also on SIGTERM.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="vqa-serve-") as uploads:
@@ -24,14 +24,15 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
             import gradio
         except ImportError:
             raise InputError('the page needs Gradio: `pip install ".[serve]"` in a clone') from None
-        predictor = Predictor(model, extractor)
+        predictor = Predictor(model, extractor, code)
 
-        def answer(path: str | None, question: str) -> str:
+        def answer(path: str | None, question: str, description: str = "") -> str:
             try:
                 if not path or not Path(path).resolve().is_relative_to(Path(uploads).resolve()):
                     raise InputError("drop in a picture first")
                 data = Path(path).read_bytes()
-                prediction, picture = predictor.ask(data, question), decode_picture(data)
+                prediction = predictor.ask(data, question, description=description)
+                picture = decode_picture(data)
             except InputError as error:
                 return render("answer.html", problem=str(error))
             drawn = draw_attention(picture, picture.size, prediction.regions, SIDE_OF_PICTURE)
@@ -48,12 +49,15 @@ def serve(model: Path, extractor: str | None, host: str, port: int) -> None:
                         buttons=[],
                     )
                     question = gradio.Textbox(label="Question", max_length=MAX_TEXT_LENGTH)
+                    inputs = [picture, question]
+                    if predictor.descriptions == "file":
+                        inputs += [gradio.Textbox(label="Description", max_length=MAX_TEXT_LENGTH)]
                     button = gradio.Button("Ask", variant="primary")
                 with gradio.Column(scale=3):
                     result = gradio.HTML(render("answer.html"), elem_id="result")
             # Gradio would decode the file in its own way, and we need it as it came.
             picture.preprocess = lambda payload: payload.path if payload else None  # type: ignore[method-assign]
-            gradio.on([button.click, question.submit], answer, [picture, question], result)
+            gradio.on([button.click, question.submit], answer, inputs, result)
 
         _, address, _ = page.launch(
             quiet=True,

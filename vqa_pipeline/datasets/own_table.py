@@ -1,9 +1,6 @@
 """A user's own table of pictures, questions and answers."""
 
-import ast
-import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -13,28 +10,27 @@ import pyarrow as pa
 from vqa_pipeline.console import InputError, some_of
 from vqa_pipeline.datasets.schema import commonest, infer_answer_type, records
 from vqa_pipeline.datasets.settings import Columns
+from vqa_pipeline.datasets.table_cells import (
+    PICTURE_COLUMN,
+    picture_name,
+    plain_name,
+    split_named,
+    text_of,
+    texts_of,
+)
 from vqa_pipeline.datasets.table_files import FormattedCell, Sheet, read_sheet
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.params import as_list
 
 # The names that a column is known by when dataset.columns gives none.
 USUAL_NAMES = {
-    "image": r"(image|picture)(_name|_file|_path)?|file_?name",
+    "image": PICTURE_COLUMN,
     "question": r"question",
     "answers": r"answers?|answers?[._]?[0-9]+",
     "split": r"split",
     "answer_type": r"answer_type",
     "question_type": r"question_type",
     "question_id": None,  # ids are often not numbers, so they are read only when asked for
-}
-# Of strings, of objects, or of three numbers or more: two could be an interval.
-LIST_IN_TEXT = re.compile(
-    r"""\[\s*(['"{].*['"}]|-?[0-9.]+(\s*,\s*-?[0-9.]+){2,})\s*\]""", re.DOTALL
-)
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
 }
 
 
@@ -80,13 +76,15 @@ def read_unanswered(
     for place, row in sheet.rows:
         cells = [*row, *[None] * len(sheet.header)]
         try:
-            picture, question = (_text(cells[positions[role][0]]) for role in ("image", "question"))
+            picture, question = (
+                text_of(cells[positions[role][0]]) for role in ("image", "question")
+            )
             if not picture:
                 raise InputError("there is no image")
         except InputError as error:
             raise InputError(f"{source}, {place}: {error}") from None
         rows.append(dict(zip(names, map(_shown, cells), strict=False)))
-        pictures.append(_picture_name(picture))
+        pictures.append(picture_name(picture))
         questions.append(question)
     if not rows:
         raise InputError(f"{source} holds no questions")
@@ -103,25 +101,20 @@ def _read_sheet(source: Input, columns: Columns) -> Sheet:
     return read_sheet(source, is_header)
 
 
-def _picture_name(text: str) -> str:
-    return unicodedata.normalize("NFC", text.replace("\\", "/"))
-
-
 def _shown(cell: Any) -> str:
     """A cell that is only passed on, and so may hold anything."""
     if isinstance(cell, FormattedCell) and re.fullmatch("0+", cell.number_format):
         return _shown(cell.value).zfill(len(cell.number_format))
     value = cell.value if isinstance(cell, FormattedCell) else cell
-    return _text(value if isinstance(value, str | int | float | None) else str(value))
+    return text_of(value if isinstance(value, str | int | float | None) else str(value))
 
 
 def _positions(header: Sequence[str], role: str, columns: Columns) -> list[int]:
-    def plain(name: str) -> str:
-        return re.sub(r"[\s_-]+", "_", name.strip().casefold())
-
-    given = [re.escape(plain(name)) for name in as_list(getattr(columns, role))]
+    given = [re.escape(plain_name(name)) for name in as_list(getattr(columns, role))]
     pattern = "|".join(given) or USUAL_NAMES[role]
-    return [p for p, name in enumerate(header) if pattern and re.fullmatch(pattern, plain(name))]
+    return [
+        p for p, name in enumerate(header) if pattern and re.fullmatch(pattern, plain_name(name))
+    ]
 
 
 def _find_columns(
@@ -150,20 +143,18 @@ def _find_columns(
 
 def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -> dict[str, Any]:
     answers = [
-        text for cell in cells.pop("answers", []) for text in _answers(cell, separator) if text
+        text for cell in cells.pop("answers", []) for text in texts_of(cell, separator) if text
     ]
-    texts = {role: _text(values[0]) if values else "" for role, values in cells.items()}
+    texts = {role: text_of(values[0]) if values else "" for role, values in cells.items()}
     if not answers and not any(texts.values()):
         return {}
     for role in ("image", "question", "split", "question_id"):
         if texts.get(role) == "":
             raise InputError(f"there is no {role}")
-    if (split := texts.get("split", split).lower()) not in SPLITS:
-        raise InputError(f"the split is {split!r}, but it must be train, val or test")
     usual_answer = commonest(answers) or ""
     record = {
-        "split": SPLITS[split],
-        "image_id": _picture_name(texts["image"]),
+        "split": split_named(texts.get("split", split)),
+        "image_id": picture_name(texts["image"]),
         "question": texts["question"],
         "answers": answers,
         "answer_type": texts.get("answer_type", infer_answer_type(usual_answer)).lower() or None,
@@ -174,35 +165,3 @@ def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -
             raise InputError(f"the question_id {texts['question_id']!r} is not a whole number")
         return record | {"question_id": int(texts["question_id"])}
     return record
-
-
-def _answers(cell: Any, separator: str | None) -> list[str]:
-    if isinstance(cell, str) and re.fullmatch(LIST_IN_TEXT, cell.strip()):
-        try:  # a list, as pandas writes one into a CSV file
-            if re.search(r"['\"]\s+['\"]", cell):  # Python would join NumPy's ['a' 'b'] into one
-                raise SyntaxError
-            cell = ast.literal_eval(cell.strip())
-        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            raise InputError(
-                f"the answers {cell!r:.60} must be a list such as ['a', 'b']"
-            ) from None
-    if isinstance(cell, list):
-        return [
-            _text(item.get("answer", item) if isinstance(item, dict) else item) for item in cell
-        ]
-    return [part.strip() for part in _text(cell).split(separator)] if separator else [_text(cell)]
-
-
-def _text(cell: Any) -> str:
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
-        return ""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    if isinstance(cell, str | int | float):
-        return str(cell).encode(errors="replace").decode().strip()
-    if isinstance(cell, FormattedCell):
-        raise InputError(
-            f"a cell holds {cell.value} but shows it in the format {cell.number_format}; "
-            "format the column as text and type the value again"
-        )
-    raise InputError(f"{cell!r:.60} is neither text nor a number")

@@ -4,18 +4,29 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import ClassVar, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.console import InputError, PictureError, some_of
 from vqa_pipeline.datasets.picture_files import Pictures, is_picture
-from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.hashes import hash_of
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.tables import read_table
 
-TABLES = Path("data/tables")
+TABLES, TO_DESCRIBE = Path("data/tables"), Path("data/to_describe")
+
+
+class PictureHomes(Protocol):
+    """The `dataset` or the `captions` section."""
+
+    section: ClassVar[str]
+
+    @property
+    def numbers_pictures(self) -> bool: ...
+
+    def images(self, split: str) -> list[Input]: ...
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,7 @@ class Picture:
     read: Callable[[], bytes]
 
 
-def with_keys(listed: pa.Table, settings: DatasetSettings, needs_files: bool) -> pa.Table:
+def with_keys(listed: pa.Table, settings: PictureHomes, needs_files: bool) -> pa.Table:
     """The picture list, with a key that changes when a picture does."""
     keys: dict[tuple[str, str], str] = {}
     for split in pc.unique(listed["listed_in"]).to_pylist():
@@ -37,7 +48,8 @@ def with_keys(listed: pa.Table, settings: DatasetSettings, needs_files: bool) ->
             addresses = [source.whole for source in sources]
             found = [hash_of([addresses, image_id]) for image_id in ids]
         else:
-            found = keys_of(Pictures(sources, settings.numbers_pictures), names, ids)
+            asked_about = ids if settings.section == "dataset" else ()
+            found = keys_of(Pictures(sources, settings.numbers_pictures), names, asked_about)
         keys.update(zip(((image_id, split) for image_id in ids), found, strict=True))
 
     first: dict[str, tuple[str, str]] = {}
@@ -73,7 +85,7 @@ def questions_about(image_ids: Collection[str]) -> dict[str, list[str]]:
     return asked
 
 
-def listed_pictures(listed: pa.Table, settings: DatasetSettings) -> list[Picture]:
+def listed_pictures(listed: pa.Table, settings: PictureHomes) -> list[Picture]:
     @cache
     def pictures_of(split: str) -> Pictures:
         return Pictures(settings.images(split), settings.numbers_pictures)

@@ -1,6 +1,5 @@
 """A data set of any format, as the question, answer and picture tables."""
 
-import os
 from collections import defaultdict
 
 import pyarrow as pa
@@ -8,7 +7,7 @@ import pyarrow.compute as pc
 
 from vqa_pipeline.console import InputError, progress, some_of
 from vqa_pipeline.datasets import own_table, visual_genome, vizwiz, vqa_json
-from vqa_pipeline.datasets.picture_files import without_extension
+from vqa_pipeline.datasets.picture_files import folded_stem
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.hashes import hash_of
@@ -77,9 +76,9 @@ def _require_within_limits(table: pa.Table, source: Input) -> None:
 
 def _hold_out(table: pa.Table, share: float) -> pa.Table:
     """Move whole pictures to val. They are ranked by a hash, so new ones move few others."""
-    spellings = defaultdict(list)  # 1.jpg, ./1.JPG and 1 may all name one file
+    spellings = defaultdict(list)
     for image_id in _pictures_of(table, "train"):
-        spellings[without_extension(os.path.normpath(image_id).casefold())].append(image_id)
+        spellings[folded_stem(image_id)].append(image_id)
     pictures = sorted(spellings, key=hash_of)
     if len(pictures) < 2:
         raise InputError("dataset.holdout needs questions about at least two training pictures")

@@ -5,7 +5,7 @@ from pathlib import Path
 from random import Random
 
 from vqa_pipeline.console import progress
-from vqa_pipeline.datasets.scene_questions import ask_about, simulate_answers
+from vqa_pipeline.datasets.scene_questions import ask_about, simulate_answers, suits_changed_priors
 from vqa_pipeline.datasets.scenes import COLOURS_RGB, FORMS, Scene, compose_scene, draw_png
 from vqa_pipeline.datasets.schema import infer_answer_type
 from vqa_pipeline.datasets.settings import SceneSettings
@@ -22,11 +22,11 @@ def write_scenes(folder: Path, settings: SceneSettings) -> None:
     _write_boxes(folder, settings)
 
 
-def _draw(folder: Path, split: str, settings: SceneSettings) -> Iterator[tuple[int, Scene]]:
+def draw_scenes(folder: Path, split: str, count: int, seed: int) -> Iterator[tuple[int, Scene]]:
     (folder / split).mkdir()
-    for index in progress(range(getattr(settings, split)), f"Drawing {split}", "scenes"):
+    for index in progress(range(count), f"Drawing {split}", "scenes"):
         number = FIRST_ID[split] + index
-        random = Random(f"picture {settings.seed} {number}")
+        random = Random(f"picture {seed} {number}")
         scene = compose_scene(random)
         (folder / split / f"{number}.png").write_bytes(draw_png(scene, random))
         yield number, scene
@@ -34,9 +34,11 @@ def _draw(folder: Path, split: str, settings: SceneSettings) -> Iterator[tuple[i
 
 def _write_questions(folder: Path, split: str, settings: SceneSettings) -> None:
     questions, annotations = [], []
-    for number, scene in _draw(folder, split, settings):
+    for number, scene in draw_scenes(folder, split, getattr(settings, split), settings.seed):
         random = Random(f"questions {settings.seed} {number}")
         for position, question in enumerate(ask_about(scene, random)):
+            if settings.changed_priors and not suits_changed_priors(question, split, random):
+                continue
             ids = {"question_id": number * 100 + position, "image_id": number}
             answers = enumerate(simulate_answers(question, random), start=1)
             questions.append({**ids, "question": question.text})
@@ -57,7 +59,7 @@ def _write_questions(folder: Path, split: str, settings: SceneSettings) -> None:
 
 def _write_boxes(folder: Path, settings: SceneSettings) -> None:
     names = [f"{colour} {form}" for colour in COLOURS_RGB for form in FORMS]
-    scenes = dict(_draw(folder, "boxed", settings))
+    scenes = dict(draw_scenes(folder, "boxed", settings.boxed, settings.seed))
     content = {
         "images": [{"id": number, "file_name": f"{number}.png"} for number in scenes],
         "categories": [{"id": index, "name": name} for index, name in enumerate(names)],

@@ -9,6 +9,8 @@ from vqa_pipeline.datasets.scenes import COLOURS_RGB, FORMS, Scene, Shape
 
 COLOURS = tuple(COLOURS_RGB)
 NUMBER_WORDS = ("none", "one", "two", "three", "four", "five")
+ANSWER_GROUPS = (("yes", "no"), tuple("012345"), COLOURS, FORMS)
+SHARE_OF_UNUSUAL_KEPT = 0.1
 CLEAR_GAP = 16  # pixels by which one shape must lie beyond another for a question to ask about it
 
 # For each side of the picture, how far towards it a shape lies.
@@ -44,13 +46,23 @@ def ask_about(scene: Scene, random: Random) -> list[SceneQuestion]:
 def simulate_answers(question: SceneQuestion, random: Random) -> list[str]:
     """Ten answers that differ as people's do: other spellings, and up to two slips."""
     truth = question.answer
-    groups = (("yes", "no"), tuple("012345"), COLOURS, FORMS)
-    others = [answer for group in groups if truth in group for answer in group if answer != truth]
+    others = [answer for answer in _answers_like(truth) if answer != truth]
     spelling = NUMBER_WORDS[int(truth)] if truth.isdigit() else truth.capitalize()
     answers = [spelling if random.random() < 0.1 else truth for _ in range(10)]
     for position in random.sample(range(10), random.choice([0, 0, 0, 1, 2])):
         answers[position] = random.choice(others)
     return answers
+
+
+def suits_changed_priors(question: SceneQuestion, split: str, random: Random) -> bool:
+    """As in VQA-CP, a type of question has some answers mostly in train, and the rest elsewhere."""
+    place = _answers_like(question.answer).index(question.answer)
+    is_usual_in_train = (place + len(question.question_type) // 2) % 2 == 0
+    return is_usual_in_train == (split == "train") or random.random() < SHARE_OF_UNUSUAL_KEPT
+
+
+def _answers_like(answer: str) -> tuple[str, ...]:
+    return next(group for group in ANSWER_GROUPS if answer in group)
 
 
 def _presence(shapes: list[Shape], random: Random) -> Iterator[SceneQuestion]:

@@ -17,6 +17,8 @@ _ANSWERED = {
 QUESTIONS, ANSWERS = pa.schema(_KEY | _ASKED), pa.schema(_KEY | _ANSWERED)
 RECORDS = pa.schema(_KEY | _ASKED | _ANSWERED)  # what a format's reader returns
 PICTURES = pa.schema({"image_id": pa.string(), "listed_in": pa.string(), "name": pa.string()})
+DESCRIBED = pa.schema([*PICTURES, ("key", pa.string()), ("held_out", pa.bool_())])
+DESCRIPTIONS = pa.schema({"image_id": pa.string(), "description": pa.string()})
 BOXES = pa.schema(
     {
         "file": pa.string(),

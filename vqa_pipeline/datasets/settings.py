@@ -39,6 +39,7 @@ class SceneSettings(Settings):
     val: PositiveInt
     test: NonNegativeInt
     boxed: NonNegativeInt
+    changed_priors: bool = False
     seed: NonNegativeInt
 
 
@@ -54,6 +55,7 @@ class DatasetSettings(Settings):
     limit: PositiveInt | None
     columns: Columns
     extra: ExtraFiles
+    descriptions: OneOrMore | None = None
     scenes: SceneSettings
 
     @property
@@ -92,13 +94,18 @@ class DatasetSettings(Settings):
                 return [Input(f"dataset.{group}.images", place, self.root) for place in locations]
         raise InputError("dataset.train.images is null, but the features are made from pictures")
 
+    def description_files(self) -> list[Input]:
+        root = "." if self.format == "scenes" else self.root
+        return [Input("dataset.descriptions", file, root) for file in as_list(self.descriptions)]
+
     def question_files(self) -> list[Input]:
         if self.format == "scenes":
-            return []
+            return self.description_files()
         wanted = [(split, role) for split in self.splits() for role in ("questions", "annotations")]
         if self.extra.questions:
             wanted += [("extra", "questions"), ("extra", "image_data")]
-        return [file for group, role in wanted if (file := self.input(group, role))]
+        files = [file for group, role in wanted if (file := self.input(group, role))]
+        return files + self.description_files()
 
 
 def scene_input(split: str, role: str) -> Input:

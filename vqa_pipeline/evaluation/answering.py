@@ -1,7 +1,9 @@
 """A model's answers to the questions of a table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +13,11 @@ from torch import Tensor, nn
 from vqa_pipeline.console import InputError, progress
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.hardware import Chunks, Hardware, release_free_memory
+from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.ranks import Rank
 from vqa_pipeline.text.normalise import normalise
-from vqa_pipeline.training.batches import Examples, has_features, load_batches
-from vqa_pipeline.training.card import Card
+from vqa_pipeline.training.batches import Examples, load_batches
+from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.training.together import from_every_rank
 
 BATCH_SIZE = {"cpu": 64, "cuda": 1024}
@@ -29,46 +32,53 @@ class Answerer:
     """
 
     def __init__(
-        self, card: Card, table: pa.Table, store: FeatureStore, hardware: Hardware
+        self,
+        model: SavedModel,
+        table: pa.Table,
+        store: FeatureStore,
+        hardware: Hardware,
+        descriptions: Mapping[str, str],
     ) -> None:
-        self.card, self.hardware, self.questions = card, hardware, len(table)
-        self.seen = np.flatnonzero(has_features(table, store))
-        self.examples = Examples.of(table.take(self.seen), store)
-        self.choices = table["choices"].take(self.seen).to_pylist()
+        self.card, self.network = model.card, model.network
+        self.hardware, self.questions = hardware, len(table)
+        self.seen = np.flatnonzero(store.has_pictures_of(table))
+        table = table.take(self.seen)
+        self.examples = Examples.of(table, store, model.texts_of(table, store, descriptions))
+        self.choices = table["choices"].to_pylist()
         self.chunks = Chunks(BATCH_SIZE[hardware.device.type])
-        if card.model["box_geometry"]:
-            require_boxes(self.examples)
+        require_boxes(self.network.settings, self.examples)
 
-    def __call__(self, network: nn.Module, title: str, shuffle: int | None = None) -> list[str]:
+    def __call__(self, title: str, shuffle: int | None = None) -> list[str]:
         """With a seed to `shuffle` by, each question gets another one's picture."""
         examples = self.examples = self.examples.resident_if_possible(self.hardware)
         examples = examples if shuffle is None else examples.with_wrong_pictures(shuffle)
         rank = Rank.current()
         own = examples.by_regions(np.arange(len(examples)))[rank.index :: rank.count]
-        network.to(self.hardware.device).eval()
+        self.network.to(self.hardware.device).eval()
         release_free_memory()
-        chosen = self.chunks.run(partial(self._answer, network, examples, own, title))
+        # The largest first, so that each batch fits the memory that the last one freed.
+        chosen = self.chunks.run(partial(self._answer, examples, own[::-1], title))
         answers = np.full(self.questions, self.card.commonest_answer, object)
-        for questions, theirs in from_every_rank((own, chosen)):
+        for questions, theirs in from_every_rank(chosen):
             answers[self.seen[questions]] = theirs
         return answers.tolist()
 
     @torch.no_grad()
     def _answer(
-        self, network: nn.Module, examples: Examples, questions: np.ndarray, title: str, size: int
-    ) -> list[str]:
-        order = [questions[start : start + size] for start in range(0, len(questions), size)]
-        order.reverse()  # the largest first, so that each fits the memory that the last one freed
-        batches = load_batches(examples, order, self.hardware)
+        self, examples: Examples, questions: np.ndarray, title: str, size: int
+    ) -> tuple[np.ndarray, list[str]]:
+        order = [questions[start : start + size][::-1] for start in range(0, len(questions), size)]
+        batches = progress(
+            load_batches(examples, order, self.hardware), title, "batches", len(order)
+        )
         with self.hardware.autocast():
-            logits = (
-                network(batch) for batch, _ in progress(batches, title, "batches", len(order))
-            )
+            logits = (self.network(batch) for batch, _ in batches)
             if any(self.choices):
-                chosen = list(map(self._best_choices, logits, order))
-                return [answer for some in reversed(chosen) for answer in some]
-            best = [scores.argmax(-1) for scores in logits]  # read at the end: a GPU need not wait
-        return [self.card.answers[index] for some in reversed(best) for index in some.tolist()]
+                answers = list(chain.from_iterable(map(self._best_choices, logits, order)))
+            else:
+                best = [scores.argmax(-1) for scores in logits]  # read last: a GPU need not wait
+                answers = [self.card.answers[index] for some in best for index in some.tolist()]
+        return np.concatenate([questions[:0], *order]), answers
 
     def _best_choices(self, logits: Tensor, questions: np.ndarray) -> list[str]:
         # A last column stands for the candidates that the model has no answer for.
@@ -95,6 +105,7 @@ def for_answering(
     return replace(hardware, dtype=torch.float32) if is_exact else hardware
 
 
-def require_boxes(examples: Examples) -> None:
-    if len(examples) and not examples.store.at(examples.pictures[0]).width:
-        raise InputError("model.box_geometry is true, but the imported features have no boxes")
+def require_boxes(settings: ModelSettings, examples: Examples) -> None:
+    reason = settings.need_for_boxes
+    if reason and len(examples) and not examples.store.at(examples.pictures[0]).width:
+        raise InputError(f"{reason}, but the imported features have no boxes")

@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from torch.utils._pytree import tree_map
 
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.models.inspection import Inspection, inspect
 from vqa_pipeline.text.tokens import UNKNOWN, encode, tokenise
-from vqa_pipeline.training.batches import make_batch
+from vqa_pipeline.training.batches import make_batch, with_texts
 from vqa_pipeline.training.saved_model import SavedModel
 
 
 @dataclass(frozen=True)
 class ScoredAnswer:
     answer: str
-    score: float  # in 0..1, each on its own: the accuracy that the model expects of this answer
+    score: float  # in 0..1: the accuracy that the model expects, or with a softmax its share
 
 
 @dataclass(frozen=True)
 class WeightedWord:
     word: str
-    weight: float
+    weight: float  # 0 if the model has no attention over words
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Prediction:
     regions: list[WeightedRegion]  # from the most attended
     unknown_words: list[str]
     cut_words: list[str]
+    description: str | None = None  # of the picture, if the model read one
 
     @property
     def answer(self) -> str:
@@ -61,38 +63,48 @@ def explain(
     pictures: Sequence[Regions],
     object_names: Sequence[str],
     top: int,
+    descriptions: Sequence[str] = (),
 ) -> tuple[list[Prediction], Inspection]:
     """In float32, on the device that the network is on."""
     card, device = model.card, next(model.network.parameters()).device
     token_ids = encode(questions, card.words, card.max_tokens, card.tokeniser)
-    batch = make_batch(token_ids, list(pictures))
+    batch, kind = make_batch(token_ids, list(pictures)), model.network.settings.text
+    if kind:
+        texts = model.reader.read(questions if kind == "question" else descriptions, keep=False)
+        batch = with_texts(batch, texts.of(np.arange(len(questions))))
     seen = inspect(model.network, tree_map(lambda tensor: tensor.to(device), batch))
+    scores = (
+        seen.logits.softmax(1) if card.train.get("loss") == "softmax" else seen.logits.sigmoid()
+    )
+    ranking = seen.logits.argsort(descending=True, stable=True)[:, :top]  # scores near 1 would tie
 
     def prediction(n: int, regions: Regions) -> Prediction:
-        words, weights = tokenise(questions[n], card.tokeniser), seen.region_weights[n]
+        words = tokenise(questions[n], card.tokeniser)
         unknown = [word for word, id in zip(words, token_ids[n], strict=False) if id == UNKNOWN]
-        labels = regions.objects.ids if regions.objects and object_names else None
+        weights = seen.word_weights[n] if seen.word_weights else np.zeros(card.max_tokens)
+        has_boxes = regions.width and card.extractor.kind != "none"
         return Prediction(
             questions[n],
-            [
-                ScoredAnswer(card.answers[a], float(seen.scores[n, a]))
-                for a in seen.ranking[n, :top]
-            ],
-            [
-                WeightedWord(*pair)
-                for pair in zip(words, seen.word_weights[n].tolist(), strict=False)
-            ],
-            [
-                WeightedRegion(
-                    regions.boxes[r].tolist(),
-                    float(weights[r]),
-                    None if labels is None else object_names[labels[r]],
-                )
-                for r in (-weights).argsort(kind="stable")
-                if regions.width and card.extractor.kind != "none"  # or the boxes mean nothing
-            ],
-            list(dict.fromkeys(unknown)),
+            [ScoredAnswer(card.answers[a], float(scores[n, a])) for a in ranking[n].tolist()],
+            [WeightedWord(*pair) for pair in zip(words, weights.tolist(), strict=False)],
+            _attended(regions, seen.region_weights[n], object_names)
+            if has_boxes and seen.region_weights
+            else [],
+            [] if kind == "question" else list(dict.fromkeys(unknown)),
             words[card.max_tokens :],
+            descriptions[n] if kind == "description" else None,
         )
 
     return [prediction(n, regions) for n, regions in enumerate(pictures)], seen
+
+
+def _attended(regions: Regions, weights: np.ndarray, names: Sequence[str]) -> list[WeightedRegion]:
+    labels = regions.objects.ids if regions.objects and names else None
+    return [
+        WeightedRegion(
+            regions.boxes[r].tolist(),
+            float(weights[r]),
+            None if labels is None else names[labels[r]],
+        )
+        for r in (-weights).argsort(kind="stable")
+    ]

@@ -17,6 +17,8 @@ def format_scores(summary: dict[str, Any]) -> str:
             f"Not fully held out: the model was trained on {seen:,} of these pictures, and on "
             f"{summary['questions_also_in_training']:,} of these very questions."
         )
+    if "training_data" in summary:
+        lines.append("The model came from another project, and may have been trained on these.")
     if skipped := summary.get("skipped_pictures"):
         lines.append(
             f"{skipped:,} unreadable pictures were skipped: {summary['skipped_questions']:,} of "

@@ -1,5 +1,6 @@
 """A saved model's answers and scores, beside the controls that say what they are worth."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ from vqa_pipeline.tables import answered, in_splits, splits_of, with_token_ids
 from vqa_pipeline.text.answers import is_literal
 from vqa_pipeline.text.tokens import encode
 from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.training.seen import count_overlap, fingerprint_examples, is_all_trained_on
+from vqa_pipeline.training.seen import count_overlap, is_all_trained_on
 
 
 @dataclass
@@ -30,6 +31,7 @@ def evaluate(
     store: FeatureStore,
     settings: EvaluateSettings,
     hardware: Hardware,
+    descriptions: Mapping[str, str],
     answer_test: bool = True,
 ) -> Evaluation:
     """Score `settings.split`, and answer the test split if there is one."""
@@ -42,8 +44,8 @@ def evaluate(
         )
         suited = for_answering(hardware, settings.precision, model.network, len(rows))
         print(f"Answering {len(rows):,} questions on {suited}")
-        answerer = Answerer(card, with_token_ids(rows, token_ids), store, suited)
-        predictions = answerer(model.network, f"Answering {split}")
+        answerer = Answerer(model, with_token_ids(rows, token_ids), store, suited, descriptions)
+        predictions = answerer(f"Answering {split}")
         asked = rows.select(["question_id", "image_id", "question"])
         evaluation.predictions[split] = asked.append_column("answer", pa.array(predictions))
         return answerer, predictions
@@ -56,12 +58,14 @@ def evaluate(
         evaluation.by_question_type = scorer.by("question_type", accuracies)
         evaluation.summary = summary = scorer.summarise(accuracies, settings.split)
         if len(set(examples.pictures)) > 1:
-            blind = answerer(model.network, "With wrong pictures", settings.seed)
+            blind = answerer("With wrong pictures", settings.seed)
             summary["shuffled_images"] = scorer.overall(blind)
         summary["prior"] = scorer.overall([card.commonest_answer] * len(rows))
         summary["features"] = card.extractor.kind
-        fingerprints = fingerprint_examples(examples, card.words)
+        fingerprints = examples.fingerprints(card.words)
         summary |= count_overlap(fingerprints, model.trained_on)
+        if not card.knows_its_training:
+            summary["training_data"] = "unknown"
         if is_all_trained_on(fingerprints, model.trained_on):
             summary["split"] += " (trained on)"
         if store.manifest.skipped:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from vqa_pipeline.checksums import damaged
 from vqa_pipeline.console import InputError, some_of
@@ -45,6 +47,11 @@ class FeatureStore(Mapping[str, Regions]):
         if missing := sorted(set(image_ids) - self._rows.keys()):
             raise InputError(f"{self.folder} has no features for the picture {some_of(missing)}")
         return np.array([self._rows[image_id] for image_id in image_ids], np.int64)
+
+    def has_pictures_of(self, table: pa.Table) -> np.ndarray:
+        """For each row, whether its picture was not skipped as unreadable."""
+        skipped = pa.array(list(self.manifest.skipped), pa.string())
+        return ~pc.is_in(table["image_id"], skipped).to_numpy()
 
     def at(self, row: int) -> Regions:
         with layout.open_shard(self._verify(self._shards[row])).begin() as transaction:

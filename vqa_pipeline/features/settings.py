@@ -16,6 +16,7 @@ class GridSettings(Settings):
     network: str
     size: Annotated[int, Field(ge=32, le=2048)]
     cells: Annotated[int, Field(ge=1, le=32)]
+    last_hidden: bool = False
 
 
 class FileSettings(Settings):

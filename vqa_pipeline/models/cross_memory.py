@@ -13,16 +13,24 @@ import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.models.kernels import Dropout, Linear, attend, working_type
+from vqa_pipeline.models.layers import (
+    BoxGeometry,
+    Mlp,
+    Network,
+    attention_pool,
+    join_heads,
+    recur,
+    split_heads,
+)
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 NORM_EPSILON = 1e-6
 
 
-class CrossMemoryModel(nn.Module):
+class CrossMemoryModel(Network):
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
-        super().__init__()
-        self.settings, self.sizes = settings, sizes
+        super().__init__(settings, sizes)
         d, lstm_width = settings.width, settings.lstm_width
         self.embedding = nn.Embedding(sizes.words, sizes.word_width)
         self.lstm = nn.LSTM(sizes.word_width, lstm_width, batch_first=True)
@@ -39,10 +47,7 @@ class CrossMemoryModel(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits [B, answers]. Their sigmoid is each answer's score."""
-        dtype = working_type(batch.features)
-        # The LSTM runs forwards only, so the padding on the right reaches no real word.
-        with torch.autocast("cuda", enabled=False):  # cuDNN would take float16, which underflows
-            states = self.lstm(self.embedding(batch.token_ids))[0].to(dtype)
+        states = recur(self.lstm, self.embedding(batch.token_ids))
         x = self.project_words(batch.words.pack([states]))  # [T, d]
         outputs = []
         for layer in self.encoder:
@@ -50,21 +55,22 @@ class CrossMemoryModel(nn.Module):
             outputs.append(x)
         levels = torch.stack(outputs if self.all_levels else [x], dim=1)  # [T, N, d]
 
-        y = self.project_regions(batch.features.to(dtype))  # [R, d]
+        y = self.project_regions(batch.features.to(working_type(batch.features)))  # [R, d]
         if self.project_boxes is not None:
             y = y + self.project_boxes(batch.boxes)
         for layer in self.decoder:
             y = layer(y, batch.regions, levels, batch.words)
 
-        fused = self.pool_words(x, batch.words) + self.pool_regions(y, batch.regions)
-        return self.classifier(self.fused_norm(fused))  # eq. 12
+        question = self.pool_words(x, batch.words, self.show_words)
+        picture = self.pool_regions(y, batch.regions, self.show_regions)
+        return self.classifier(self.fused_norm(question + picture))  # eq. 12
 
 
 class EncoderLayer(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.attention = MemoryAttention(settings, settings.question_slots)
-        self.feed_forward = FeedForward(settings.width, settings.feed_forward_width, settings)
+        self.feed_forward = feed_forward(settings)
         self.residuals = nn.ModuleList(Residual(settings) for _ in range(2))
 
     def forward(self, x: Tensor, words: Packing) -> Tensor:
@@ -77,7 +83,7 @@ class DecoderLayer(nn.Module):
         super().__init__()
         self.attention = MemoryAttention(settings, settings.region_slots)
         self.cross_attention = GatedCrossAttention(settings)
-        self.feed_forward = FeedForward(settings.width, settings.feed_forward_width, settings)
+        self.feed_forward = feed_forward(settings)
         self.residuals = nn.ModuleList(Residual(settings) for _ in range(3))
 
     def forward(self, y: Tensor, regions: Packing, levels: Tensor, words: Packing) -> Tensor:
@@ -140,8 +146,7 @@ class GatedCrossAttention(nn.Module):
 
     def forward(self, y: Tensor, regions: Packing, levels: Tensor, words: Packing) -> Tensor:
         ((projected, mask),) = words.pad(self.key_value(levels))  # [B, L, N, 2d]
-        sizes = [len(group) for group in regions.masks]
-        groups = (regions.pad(self.query(y)), projected.split(sizes), mask.split(sizes))
+        groups = (regions.pad(self.query(y)), regions.split(projected), regions.split(mask))
         by_group = []
         for (queries, _), keys_values, is_word in zip(*groups, strict=True):
             (query,) = split_heads(queries, 1, self.heads)
@@ -154,17 +159,9 @@ class GatedCrossAttention(nn.Module):
         return sum(gated[1:], gated[0])
 
 
-class FeedForward(nn.Module):
-    """Eq. 8: linear, ReLU, dropout, linear."""
-
-    def __init__(self, outputs: int, hidden: int, settings: ModelSettings) -> None:
-        super().__init__()
-        self.hidden = Linear(settings.width, hidden)
-        self.dropout = Dropout(settings.dropout)
-        self.output = Linear(hidden, outputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.output(self.dropout(self.hidden(x).relu_()))
+def feed_forward(settings: ModelSettings) -> Mlp:
+    """Eq. 8."""
+    return Mlp(settings.width, settings.feed_forward_width, settings.width, settings.dropout)
 
 
 class Residual(nn.Module):
@@ -184,35 +181,9 @@ class AttentionPool(nn.Module):
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.score = FeedForward(1, settings.pool_width, settings)
+        self.score = Mlp(settings.width, settings.pool_width, 1, settings.dropout)
         self.output = Linear(settings.width, settings.fused_width)
 
-    def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        pooled = [
-            scores.masked_fill(~mask[..., None], -torch.inf).softmax(1).mT @ rows  # [G, 1, d]
-            for (scores, mask), (rows, _) in zip(
-                packing.pad(self.score(x)), packing.pad(x), strict=True
-            )
-        ]
-        return self.output(torch.cat(pooled).squeeze(1))  # [B, fused width]
-
-
-class BoxGeometry(nn.Module):
-    """Where a region lies, to add to its features. The paper's model is not told."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.linear = Linear(4, width)
-
-    def forward(self, boxes: Tensor) -> Tensor:
-        return self.linear(4 * (boxes - 0.5))  # about unit variance, like the features
-
-
-def split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
-    """[G, ..., L, parts * d] -> each part as [G, h, ..., L, d / h]"""
-    return tuple(part.movedim(-2, 1) for part in x.unflatten(-1, (parts, heads, -1)).unbind(-3))
-
-
-def join_heads(x: Tensor) -> Tensor:
-    """[G, h, N, L, d / h] -> [G, L, N, d]"""
-    return x.transpose(1, 3).flatten(3)
+    def forward(self, x: Tensor, packing: Packing, show: nn.Module) -> Tensor:
+        pooled = attention_pool(self.score(x), x, packing, show)
+        return self.output(pooled.squeeze(1))  # [B, fused width]

@@ -1,15 +1,15 @@
-"""Watching the network as it answers: what it attends to, and how it uses its gates and slots."""
+"""Watching a network as it answers: what it attends to, and how it uses any gates and slots."""
 
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.cross_memory import CrossMemoryModel, MemoryAttention
+from vqa_pipeline.models.cross_memory import GatedCrossAttention, MemoryAttention
+from vqa_pipeline.models.layers import Network
 from vqa_pipeline.models.packing import Batch, Packing
 
 
@@ -21,9 +21,8 @@ class SlotUse:
 
 @dataclass(frozen=True)
 class Inspection:
-    scores: np.ndarray  # [B, answers] in 0..1
-    ranking: np.ndarray  # [B, answers] from the best; scores near 1 would tie
-    word_weights: list[np.ndarray]  # of eq. 10-11, for each question
+    logits: Tensor  # [B, answers]
+    word_weights: list[np.ndarray]  # for each question; none if the model has no such attention
     region_weights: list[np.ndarray]
     gates: list[list[float]]  # the mean alpha of eq. 3, by decoder layer and encoder level
     word_slots: list[SlotUse]  # by layer
@@ -31,13 +30,11 @@ class Inspection:
 
 
 @torch.no_grad()
-def inspect(network: CrossMemoryModel, batch: Batch) -> Inspection:
-    encoder: Any = network.encoder
-    decoder: Any = network.decoder
-    attentions = [layer.attention for layer in (*encoder, *decoder)]
-    gates = [list(layer.cross_attention.gates) for layer in decoder]
-    watched = [network.pool_words.score, network.pool_regions.score]
-    watched += [attention.dropout for attention in attentions if attention.slots]
+def inspect(network: Network, batch: Batch) -> Inspection:
+    modules = dict(network.named_modules())
+    slotted = {n: m for n, m in modules.items() if isinstance(m, MemoryAttention) and m.slots}
+    gates = [list(m.gates) for m in modules.values() if isinstance(m, GatedCrossAttention)]
+    watched = [network.show_words, network.show_regions, *(m.dropout for m in slotted.values())]
     outputs: dict[nn.Module, list[Tensor]] = defaultdict(list)
     with ExitStack() as hooks:
         for module in (*watched, *(gate for some in gates for gate in some)):
@@ -45,30 +42,24 @@ def inspect(network: CrossMemoryModel, batch: Batch) -> Inspection:
             hooks.enter_context(hook)
         logits = network(batch).float()
 
-    def weights(scorer: nn.Module, packing: Packing) -> list[np.ndarray]:
-        lengths = _lengths(packing).tolist()
-        scores = outputs[scorer][0][: sum(lengths), 0].cpu()
-        return [some.softmax(0).numpy() for some in scores.split(lengths)]
+    def weights(shown: nn.Module, packing: Packing) -> list[np.ndarray]:
+        rows = [row for group in outputs[shown] for row in group.cpu().numpy()]
+        return [row[:n] for row, n in zip(rows, packing.mask.sum(1).tolist(), strict=False)]
 
     def slot_use(attention: MemoryAttention, packing: Packing) -> SlotUse:
         # Dropout passes on each group's weights, [G, h, 1, keys, L], with the slots as last keys.
         groups = outputs[attention.dropout]
         shares = packing.pack([w[:, :, 0, -attention.slots :].sum(2).mean(1) for w in groups])
-        lengths = _lengths(packing)
+        lengths = packing.mask.sum(1)
         even = (lengths * attention.slots / (lengths + attention.slots)).sum() / lengths.sum()
         return SlotUse(shares[packing.row_is_real].mean().item(), even.item())
 
     real = batch.regions.row_is_real
     return Inspection(
-        logits.sigmoid().cpu().numpy(),
-        logits.argsort(descending=True, stable=True).cpu().numpy(),
-        weights(network.pool_words.score, batch.words),
-        weights(network.pool_regions.score, batch.regions),
+        logits.cpu(),
+        weights(network.show_words, batch.words),
+        weights(network.show_regions, batch.regions),
         [[outputs[g][0][real].sigmoid().mean().item() for g in some] for some in gates if some],
-        [slot_use(layer.attention, batch.words) for layer in encoder if layer.attention.slots],
-        [slot_use(layer.attention, batch.regions) for layer in decoder if layer.attention.slots],
+        [slot_use(m, batch.words) for name, m in slotted.items() if name.startswith("encoder")],
+        [slot_use(m, batch.regions) for name, m in slotted.items() if name.startswith("decoder")],
     )
-
-
-def _lengths(packing: Packing) -> Tensor:
-    return torch.cat([mask.sum(1) for mask in packing.masks])

@@ -53,15 +53,23 @@ class Dropout(nn.Module):
         return dropout(x, self.rate if self.training else 0)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: Dropout) -> Tensor:
-    """Eq. 4 for each head, onto each of N sequences at once.
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    drop: Dropout,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """softmax(q k / sqrt(e) + bias) v for each head, onto each of N sequences at once.
 
     [B, h, Lq, e], twice [B, h, N, Lk, e], and [B, Lk] -> [B, h, N, Lq, e]. These are plain
     products: the fused kernels' tiles would be mostly empty, and the CPU's has no dropout.
     """
     # Keys lie along the rows, so that softmax vectorises over queries however few keys there are.
     scores = (key.flatten(2, 3) * key.shape[-1] ** -0.5) @ query.mT
-    bias = torch.where(mask, 0.0, -torch.inf).to(scores.dtype)[:, None, None, :, None]
+    hidden = torch.where(mask, 0.0, -torch.inf).to(scores.dtype)[:, None, None, :, None]
+    bias = hidden if bias is None else hidden + bias
     weights = (scores.unflatten(2, key.shape[2:4]) + bias).softmax(-2)  # [B, h, N, Lk, Lq]
     return drop(weights).mT @ value
 

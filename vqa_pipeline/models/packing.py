@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 class Packing(NamedTuple):
@@ -50,6 +51,28 @@ class Packing(NamedTuple):
         places = torch.cat(flat) if len(flat) > 1 else flat[0]
         return _Gather.apply(places, self.place_of_row, self.row_of_place, self.place_is_real)
 
+    def split(self, questions: Tensor) -> tuple[Tensor, ...]:
+        """[B, ...] -> each group's [G, ...]"""
+        return questions.split([len(mask) for mask in self.masks])
+
+    def spread(self, questions: Tensor) -> Tensor:
+        """[B, d] -> [R, d]: each row gets its question's vector."""
+        groups = zip(self.split(questions), self.masks, strict=True)
+        return self.pack([group[:, None].expand(*mask.shape, -1) for group, mask in groups])
+
+    def as_one(self, rows: Tensor) -> Tensor:
+        """[R, ...] -> [B, longest L, ...], which `mask` goes with."""
+        return _join([group for group, _ in self.pad(rows)])
+
+    @property
+    def mask(self) -> Tensor:
+        return _join(self.masks)
+
+
+class Text(NamedTuple):
+    rows: Tensor  # [R, width] from a pretrained encoder, or word ids [R]
+    packing: Packing  # always one group
+
 
 class Batch(NamedTuple):
     token_ids: Tensor  # [B, L of words]
@@ -57,6 +80,15 @@ class Batch(NamedTuple):
     features: Tensor  # [R of regions, feature width], of any floating type
     boxes: Tensor  # [R of regions, 4] x1, y1, x2, y2 as fractions of the picture's sides
     regions: Packing
+    text: tuple[Text, ...] = ()  # one, for a model that reads a description or an encoded question
+
+
+def _join(groups: Sequence[Tensor]) -> Tensor:
+    if len(groups) == 1:
+        return groups[0]
+    longest = max(group.shape[1] for group in groups)
+    ends = [(0, 0) * (group.dim() - 2) + (0, longest - group.shape[1]) for group in groups]
+    return torch.cat(list(map(functional.pad, groups, ends)))
 
 
 class _Gather(torch.autograd.Function):

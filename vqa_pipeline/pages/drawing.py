@@ -59,6 +59,14 @@ def draw_attention(
     return canvas
 
 
+def draw_heat(picture: Image.Image, heat: np.ndarray, side: int) -> Image.Image:
+    """A map of values from 0 up, such as Grad-CAM's, from blue to red over the picture."""
+    canvas = fit(picture, side)
+    levels = cv2.resize(heat / max(heat.max(), 1e-12), canvas.size, interpolation=cv2.INTER_CUBIC)
+    bgr = cv2.applyColorMap((255 * levels.clip(0, 1)).astype(np.uint8), cv2.COLORMAP_JET)
+    return Image.blend(canvas, Image.fromarray(bgr[..., ::-1]), 0.45)
+
+
 def data_address(picture: Image.Image) -> str:
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=85)

@@ -11,8 +11,7 @@ from PIL import Image
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.picture_files import Pictures
-from vqa_pipeline.datasets.picture_list import read_picture
-from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.datasets.picture_list import PictureHomes, read_picture
 from vqa_pipeline.vision.pictures import decode_picture
 
 SIDE = 400
@@ -21,11 +20,9 @@ SIDE = 400
 class Gallery:
     """Those pictures that are on this machine, as they were extracted. It downloads nothing."""
 
-    def __init__(self, listed: pa.Table, dataset: DatasetSettings, features: str) -> None:
-        self.listed, self.has_keys = (
-            listed,
-            features != "files",
-        )  # imported pictures were never hashed
+    def __init__(self, listed: pa.Table, dataset: PictureHomes, features: str) -> None:
+        self.listed = listed
+        self.has_keys = features != "files"  # imported pictures were never hashed
         self._files = cache(lambda split: Pictures(dataset.images(split), dataset.numbers_pictures))
 
     def picture(self, image_id: str) -> Image.Image | None:

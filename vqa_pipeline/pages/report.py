@@ -1,13 +1,16 @@
 """The report of one run: a single HTML file that needs nothing else."""
 
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from vqa_pipeline.descriptions import describe_pictures
 from vqa_pipeline.evaluation.accuracy import percent
-from vqa_pipeline.evaluation.explaining import explain
+from vqa_pipeline.evaluation.explaining import Prediction, explain
 from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.models.inspection import Inspection
+from vqa_pipeline.pages.charts import line_chart
 from vqa_pipeline.pages.drawing import data_address, draw_attention
 from vqa_pipeline.pages.gallery import SIDE, Gallery, human_answers, varied
 from vqa_pipeline.pages.rendering import render
@@ -23,8 +26,17 @@ def make_report(
     scores: dict[str, Any],
     curve: pd.DataFrame,
     gallery: Gallery,
+    descriptions: Mapping[str, str],
 ) -> str:
     """`answers` is a result table, which is scored unless `scores` is empty."""
+
+    def explained(rows: pd.DataFrame) -> tuple[list[Prediction], Inspection]:
+        ids, settings, described = rows["image_id"].tolist(), model.network.settings, []
+        if settings.text == "description":
+            described = describe_pictures(ids, settings.descriptions, store, descriptions)
+        pictures, names = [store[image_id] for image_id in ids], store.manifest.object_names
+        return explain(model, rows["question"].tolist(), pictures, names, 1, described)
+
     parts: dict[str, Any] = {"galleries": {}, "usage": None, "confusions": [], "types": []}
     if scores and answers is not None:
         parts |= {"confusions": _confusions(answers), "types": _by_question_type(answers)}
@@ -35,12 +47,13 @@ def make_report(
             kinds = {"Right answers": right, "Wrong answers": wrong}
         for title, rows in kinds.items():
             if len(rows):
-                parts["galleries"][title] = (len(rows), _examples(model, store, rows, gallery))
+                chosen = varied(rows, SHOWN_OF_EACH_KIND)
+                _illustrate(chosen, explained(pd.DataFrame(chosen))[0], store, gallery)
+                parts["galleries"][title] = (len(rows), chosen)
         watched = seen.sample(min(QUESTIONS_WATCHED, len(seen)), random_state=0)
-        pictures = [store[image_id] for image_id in watched["image_id"]]
-        parts["usage"] = explain(model, watched["question"].tolist(), pictures, (), 1)[1]
+        parts["usage"] = explained(watched)[1]
     charts = {
-        title: _chart(curve["epoch"].to_numpy(), curve[column].to_numpy())
+        title: line_chart({"": curve.set_index("epoch")[column]})
         for title, column in (("Training loss", "loss"), ("Accuracy on val", "val_accuracy"))
         if curve[column].notna().all()
     }
@@ -50,19 +63,16 @@ def make_report(
     )
 
 
-def _examples(
-    model: SavedModel, store: FeatureStore, rows: pd.DataFrame, gallery: Gallery
-) -> list[dict[str, Any]]:
-    chosen = varied(rows, SHOWN_OF_EACH_KIND)
-    pictures, names = [store[row["image_id"]] for row in chosen], store.manifest.object_names
-    predictions, _ = explain(model, [row["question"] for row in chosen], pictures, names, 1)
-    for row, regions, prediction in zip(chosen, pictures, predictions, strict=True):
+def _illustrate(
+    rows: list[dict[str, Any]], predictions: list[Prediction], store: FeatureStore, gallery: Gallery
+) -> None:
+    for row, prediction in zip(rows, predictions, strict=True):
+        regions = store[row["image_id"]]
         picture, size = gallery.picture(row["image_id"]), (regions.width, regions.height)
         row |= {"prediction": prediction, "people": human_answers(row), "picture": None}
         size = picture.size if picture and not prediction.regions else size
         if picture or prediction.regions:
             row["picture"] = data_address(draw_attention(picture, size, prediction.regions, SIDE))
-    return chosen
 
 
 def _confusions(answers: pd.DataFrame) -> list[tuple[str, str, int]]:
@@ -75,18 +85,3 @@ def _by_question_type(answers: pd.DataFrame) -> list[tuple[str, int, float]]:
     groups = answers.groupby("question_type")["accuracy"]
     rows = [(str(name), len(group), percent(group.to_numpy())) for name, group in groups]
     return sorted(rows, key=lambda row: -row[1])
-
-
-def _chart(epochs: np.ndarray, values: np.ndarray) -> dict[str, Any]:
-    """Points and ticks as fractions of the axes, from the lower left."""
-    span = np.ptp(values) or abs(values[0]) or 1
-    steps = 10 ** np.floor(np.log10(span / 4)) * np.array([1, 2, 5, 10])
-    step = steps[span / steps <= 5][0]
-    low = np.floor(values.min() / step) * step
-    ticks = low + step * np.arange(max(1, np.ceil((values.max() - low) / step)) + 1)
-    across = (epochs - 1) / max(1, len(epochs) - 1)
-    return {
-        "points": list(zip(across, (values - low) / np.ptp(ticks), epochs, values, strict=True)),
-        "ticks": [((tick - low) / np.ptp(ticks), f"{tick:.6g}") for tick in ticks],
-        "every": -(-len(epochs) // 13),
-    }

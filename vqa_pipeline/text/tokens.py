@@ -28,28 +28,43 @@ def tokenise(question: str, rule: str) -> list[str]:
     if rule == "unicode" and not question.isascii():
         question = _OTHER_BREAKS.sub(" ", unicodedata.normalize("NFC", question))
         question = unicodedata.normalize("NFKC", _OTHER_PUNCTUATION.sub("", question))
-        question = _UNSPACED.sub(r" \g<0> ", question)
+        question = space_characters(question)
     return question.lower().translate(_PUNCTUATION).split()
 
 
-def list_words(sentences: Iterable[Sequence[str]], min_count: int) -> list[str]:
+def space_characters(text: str) -> str:
+    return _UNSPACED.sub(r" \g<0> ", text)
+
+
+def list_words(
+    sentences: Iterable[Sequence[str]], min_count: int, parameter: str = "vocab.min_count"
+) -> list[str]:
     """The vocabulary, in order of first appearance."""
     counts = Counter(chain.from_iterable(sentences))
     words = [word for word, count in counts.items() if count >= min_count]
     if not words:
-        raise InputError(f"vocab.min_count is {min_count}, and no word occurs that often")
+        raise InputError(f"{parameter} is {min_count}, and no word occurs that often")
     return [*SPECIAL_WORDS, *words]
 
 
 def encode(
     questions: Iterable[str], words: Sequence[str], max_tokens: int, rule: str
 ) -> np.ndarray:
-    """Word ids [questions, max_tokens], cut at the end or padded on the right."""
+    return encode_words((tokenise(text, rule) for text in questions), words, max_tokens)
+
+
+def encode_words(
+    sentences: Iterable[Sequence[str]], words: Sequence[str], max_tokens: int
+) -> np.ndarray:
+    """Word ids [sentences, max_tokens], cut at the end or padded on the right."""
     ids = dict(zip(words, range(len(words)), strict=True))
-    rows = [
-        [ids.get(word, UNKNOWN) for word in tokenise(text, rule)[:max_tokens]] for text in questions
-    ]
+    rows = [[ids.get(word, UNKNOWN) for word in sentence[:max_tokens]] for sentence in sentences]
     lengths = np.fromiter(map(len, rows), np.int32)
     encoded = np.full((len(rows), max_tokens), PAD, np.int32)
     encoded[np.arange(max_tokens) < lengths[:, None]] = list(chain.from_iterable(rows))
     return encoded
+
+
+def count_words(token_ids: np.ndarray) -> np.ndarray:
+    # A text with no words is read as one padding word, so attention has something to weigh.
+    return np.maximum((token_ids != PAD).sum(-1), 1)

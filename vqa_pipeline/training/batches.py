@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
@@ -16,11 +15,13 @@ from vqa_pipeline.console import InputError
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.hardware import Hardware
-from vqa_pipeline.models.packing import Batch, Packing
+from vqa_pipeline.models.packing import Batch, Packing, Text
 from vqa_pipeline.tables import flatten
-from vqa_pipeline.text.tokens import PAD
+from vqa_pipeline.text.tokens import PAD, count_words
 from vqa_pipeline.training.resident import ResidentRegions, has_room_for, stack_regions
+from vqa_pipeline.training.seen import derangement, fingerprint_texts
 from vqa_pipeline.training.shapes import Shape
+from vqa_pipeline.training.texts import Texts
 
 
 @dataclass(frozen=True)
@@ -30,24 +31,34 @@ class Examples:
     store: FeatureStore
     pictures: np.ndarray  # [questions] rows of the store
     token_ids: np.ndarray  # [questions, max_tokens]
+    texts: Texts | None = None
     resident: ResidentRegions | None = None
 
     @classmethod
-    def of(cls, table: pa.Table, store: FeatureStore) -> "Examples":
+    def of(cls, table: pa.Table, store: FeatureStore, texts: Texts | None = None) -> "Examples":
         token_ids = flatten(table["token_ids"])[0].to_numpy()
         token_ids = token_ids.reshape(len(table), table["token_ids"].type.list_size)
-        return cls(store, store.rows_of(table["image_id"].to_pylist()), token_ids)
+        return cls(store, store.rows_of(table["image_id"].to_pylist()), token_ids, texts)
 
     def __len__(self) -> int:
         return len(self.pictures)
 
+    def fingerprints(self, words: Sequence[str]) -> pa.Table:
+        """For each question, a hash of its picture's content, and one of that with its words."""
+        keys = [self.store.content_keys[row] for row in self.pictures.tolist()]
+        questions = (
+            " ".join([key, *(words[word] for word in token_ids if word != PAD)])
+            for key, token_ids in zip(keys, self.token_ids.tolist(), strict=True)
+        )
+        return fingerprint_texts(keys, questions)
+
     def with_wrong_pictures(self, seed: int) -> "Examples":
         """The same questions, with every picture swapped for another of theirs."""
-        distinct, inverse = np.unique(self.pictures, return_inverse=True)
-        cycle = np.random.default_rng(seed).permutation(len(distinct))
-        swapped = np.empty_like(distinct)
-        swapped[cycle] = distinct[np.roll(cycle, 1)]
-        return replace(self, pictures=swapped[inverse])
+        _, first, inverse = np.unique(self.pictures, return_index=True, return_inverse=True)
+        lenders, texts = first[derangement(len(first), seed)][inverse], self.texts  # of pictures
+        if texts and texts.of_pictures:
+            texts = replace(texts, numbers=texts.numbers[lenders])
+        return replace(self, pictures=self.pictures[lenders], texts=texts)
 
     def resident_if_possible(self, hardware: Hardware) -> "Examples":
         pictures = np.unique(self.pictures)
@@ -68,12 +79,16 @@ class Examples:
     def batch(self, questions: np.ndarray, shape: Shape | None) -> Batch:
         """With resident regions, `features` and `boxes` hold row numbers until `on_device`."""
         token_ids, pictures = self.token_ids[questions], self.pictures[questions]
-        if not self.resident:
-            return make_batch(token_ids, [self.store.at(row) for row in pictures], shape)
-        counts = self.store.region_counts[pictures]
-        tokens, words, regions = _lay_out(token_ids, counts, shape)
-        rows = self.resident.rows_of(pictures, counts, len(regions.row_is_real))
-        return Batch(tokens, words, rows, rows, regions)
+        if self.resident:
+            counts = self.store.region_counts[pictures]
+            tokens, words, regions = _lay_out(token_ids, counts, shape)
+            rows = self.resident.rows_of(pictures, counts, len(regions.row_is_real))
+            batch = Batch(tokens, words, rows, rows, regions)
+        else:
+            batch = make_batch(token_ids, [self.store.at(row) for row in pictures], shape)
+        if not self.texts:
+            return batch
+        return with_texts(batch, self.texts.of(questions), self.texts.longest if shape else None)
 
     def on_device(self, batch: Batch, hardware: Hardware) -> Batch:
         batch = tree_map(lambda tensor: tensor.to(hardware.device, non_blocking=True), batch)
@@ -102,21 +117,19 @@ class Targets:
         return torch.from_numpy(dense)
 
 
-def has_features(table: pa.Table, store: FeatureStore) -> np.ndarray:
-    """For each question, whether its picture was not skipped as unreadable."""
-    skipped = pa.array(list(store.manifest.skipped), pa.string())
-    return ~pc.is_in(table["image_id"], skipped).to_numpy()
-
-
-def count_words(token_ids: np.ndarray) -> np.ndarray:
-    # A question with no words is read as one padding word, so attention has something to weigh.
-    return np.maximum((token_ids != PAD).sum(-1), 1)
-
-
 def make_batch(token_ids: np.ndarray, pictures: list[Regions], shape: Shape | None = None) -> Batch:
     counts = np.array([len(picture.boxes) for picture in pictures])
     tokens, words, regions = _lay_out(token_ids, counts, shape)
     return Batch(tokens, words, *stack_regions(pictures, len(regions.row_is_real)), regions)
+
+
+def with_texts(batch: Batch, texts: list[np.ndarray], static_places: int | None = None) -> Batch:
+    lengths = np.array([len(text) for text in texts])
+    count = static_places * len(texts) if static_places else lengths.sum()
+    rows = np.zeros((count, *texts[0].shape[1:]), texts[0].dtype)
+    np.concatenate(texts, out=rows[: lengths.sum()])
+    packing = Packing.of(lengths, count, static_places or lengths.max())
+    return batch._replace(text=(Text(torch.from_numpy(rows), packing),))
 
 
 def _lay_out(

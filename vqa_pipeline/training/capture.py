@@ -16,7 +16,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 from vqa_pipeline.console import InputError
 from vqa_pipeline.hardware import Hardware
 from vqa_pipeline.models.kernels import Dropout
+from vqa_pipeline.models.layers import Network
 from vqa_pipeline.models.packing import Batch
+from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.step import TrainingStep
 
 Work = Callable[[], Tensor]
@@ -27,15 +29,17 @@ WARM_UP_STEPS = 11  # what DistributedDataParallel needs before a capture
 CHECKED_STEPS, CHECKED_RATE = 3, 1e-5
 
 
-def fastest_step(network: nn.Module, hardware: Hardware, steps: int) -> tuple[TrainingStep, Step]:
+def fastest_step(
+    network: Network, hardware: Hardware, settings: TrainSettings, steps: int
+) -> tuple[TrainingStep, Step]:
     """The step, and the quickest way to take it `steps` times on this hardware."""
-    if not hardware.uses_graphs:
-        step = TrainingStep(network, hardware)
+    if not (hardware.uses_graphs and network.has_static_shapes):
+        step = TrainingStep.of_answering(network, hardware, settings)
         return step, step
     # The default stream cannot be captured, and autograd keeps to the stream that it began on.
     torch.cuda.synchronize()
     torch.cuda.set_stream(torch.cuda.Stream())
-    step = TrainingStep(network, hardware)
+    step = TrainingStep.of_answering(network, hardware, settings)
     if steps >= STEPS_THAT_REPAY_COMPILING and can_compile(hardware.device):
         compile_layers(network)
     return step, CapturedStep(step, cuda_recorder())

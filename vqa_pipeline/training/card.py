@@ -11,8 +11,14 @@ from vqa_pipeline.files import read_versioned_json
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.models.settings import Sizes
 
-FORMAT, VERSION = "model folder", 1
-CARD_FILE, DETECTOR_FOLDER = "model.json", "detector"
+FORMAT, VERSION = "model folder", 2
+CARD_FILE, SEEN_FILE, DETECTOR_FOLDER = "model.json", "trained_on.parquet", "detector"
+CAPTIONER_FOLDER, CAPTIONER_FILE = "captioner", "captioner.json"
+
+
+class EncoderIdentity(msgspec.Struct, frozen=True):
+    sha256: str  # of its files
+    revision: str | None  # on huggingface.co
 
 
 class Card(msgspec.Struct, kw_only=True):
@@ -25,13 +31,16 @@ class Card(msgspec.Struct, kw_only=True):
     extractor: Extractor
     feature_precision: str | None = None
     stand_in: Extractor | None = None  # what the user named for imported features, on export
+    text_encoder: EncoderIdentity | None = None
     train: dict[str, Any]
+    knows_its_training: bool = True  # false if its weights came from another project
     skipped_questions: int = 0
     commonest_answer: str
     provenance: dict[str, Any]
     weights_sha256: str = ""
     words: list[str]
     answers: list[str]
+    description_words: list[str] = []
     checksum: str = BLANK
 
 

@@ -1,51 +1,44 @@
-"""The training loop."""
+"""The one training loop of every answering model."""
 
-import math
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.checkpoints import Checkpoint, seed_step
-from vqa_pipeline.console import InputError, progress
+from vqa_pipeline.checkpoints import Checkpoint
+from vqa_pipeline.console import InputError
 from vqa_pipeline.hardware import Hardware
+from vqa_pipeline.models.layers import Network
 from vqa_pipeline.models.packing import Batch
 from vqa_pipeline.ranks import Rank
 from vqa_pipeline.training.batches import Examples, Targets, load_batches
 from vqa_pipeline.training.capture import CHECKED_STEPS, CapturedStep, fastest_step
+from vqa_pipeline.training.epochs import Curve, Epochs
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.shapes import Shape, room_needed, static_shapes
-from vqa_pipeline.training.together import from_every_rank
-
-# Reading the loss makes a GPU wait.
-STEPS_BETWEEN_CHECKS = {"cpu": 1, "cuda": 50}
-
-
-class Position(msgspec.Struct):
-    """How far training has come. Data order, rate and random numbers all follow from it."""
-
-    curve: list[dict[str, int | float]] = []  # a row for each finished epoch
-    steps: int = 0  # taken in the next one
-    loss: float = 0  # summed over those
 
 
 def train(
-    network: nn.Module,
+    network: Network,
     examples: Examples,
     targets: Targets,
     settings: TrainSettings,
     hardware: Hardware,
     validate: Callable[[], float] | None,
     checkpoint: Checkpoint,
-) -> list[dict[str, int | float]]:
+) -> Curve:
     """Train in place. Returns each epoch's rate, loss for one question, and validation accuracy."""
     rank, (steps, size) = Rank.current(), epoch_order(len(examples), settings, 1).shape
-    if size < rank.count:
-        raise InputError(f"a batch of {size} questions cannot be shared by {rank.count} processes")
-    step, take = fastest_step(network.train(), hardware, settings.epochs * steps)
+    least = 1 + any(isinstance(layer, nn.BatchNorm1d) for layer in network.modules())
+    if size < least * rank.count:
+        raise InputError(
+            f"a batch of {size} questions is too small: {network.settings.name} needs {least} "
+            f"in each of {rank.count} processes"
+        )
+    settings = settings.model_copy(update={"batch_size": size})
+    step, take = fastest_step(network.train(), hardware, settings, settings.epochs * steps)
     examples = examples.resident_if_possible(hardware)
     shapes = plan_shapes(examples, settings, rank.count) if isinstance(take, CapturedStep) else []
 
@@ -54,50 +47,16 @@ def train(
         static = shapes[(epoch - 1) * steps + start : epoch * steps]
         return load_batches(examples, list(order[start:]), hardware, targets, static)
 
-    def run_epoch(epoch: int) -> None:
-        network.train()
-        step.rate.fill_(settings.rate_in(epoch))
-        title, losses = f"Epoch {epoch}/{settings.epochs}", []
-        with progress(batches(epoch, at.steps), title, "batches", steps, at.steps) as bar:
-            for batch, scores in bar:
-                seed_step(hardware.device, settings.seed, epoch, at.steps, rank.index)
-                losses.append(take(batch, scores))
-                at.steps += 1
-                if at.steps % STEPS_BETWEEN_CHECKS[hardware.device.type] and at.steps < steps:
-                    continue
-                at.loss += sum(from_every_rank(torch.stack(losses).sum().item()))
-                losses.clear()
-                if not math.isfinite(at.loss):
-                    raise FloatingPointError
-                bar.set_postfix(loss=f"{at.loss / (at.steps * size):.3f}", refresh=False)
-                if rank.index == 0 and checkpoint.is_due():
-                    checkpoint.save(step.state, at)
-
-    at = checkpoint.restore(step.state, Position) or Position()
-    if done := len(at.curve) * steps + at.steps:
-        print(f"Continuing after step {done:,} of {settings.epochs * steps:,}")
     try:
         if isinstance(take, CapturedStep):
             take.check(list(islice(batches(1, 0), CHECKED_STEPS)))
-        for epoch in range(len(at.curve) + 1, settings.epochs + 1):
-            run_epoch(epoch)
-            rate, loss = float(f"{settings.rate_in(epoch):.6g}"), at.loss / (steps * size)
-            row = {"epoch": epoch, "learning_rate": rate, "loss": round(loss, 4)}
-            if validate:
-                with torch.compiler.set_stance("force_eager"):  # its shapes are all different
-                    row["val_accuracy"] = validate()
-                print(f"Epoch {epoch}: loss {loss:.3f}, val accuracy {row['val_accuracy']:.2f}")
-            at = Position([*at.curve, row])
-            if rank.index == 0 and (checkpoint.is_due() or epoch == settings.epochs):
-                checkpoint.save(step.state, at)
-    except FloatingPointError:
-        raise checkpoint.not_finite("train.learning_rate") from None
+        epochs = Epochs(step, take, settings, steps, batches, checkpoint)
+        return epochs.run(lambda: {"val_accuracy": validate()} if validate else {}, "train")
     except torch.OutOfMemoryError:
         raise InputError(
             "the GPU ran out of memory; set VQA_EAGER=1, lower train.batch_size, or share each "
             "batch among more GPUs with VQA_LAUNCHER"
         ) from None
-    return at.curve
 
 
 def epoch_order(questions: int, settings: TrainSettings, epoch: int) -> np.ndarray:

@@ -1,54 +1,84 @@
 """The model folder: the network, its vocabularies, and its extractor. See docs/formats.md."""
 
-import os
-import re
-from dataclasses import dataclass
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
-import safetensors.torch
 
-from vqa_pipeline.checksums import BLANK, damaged
+from vqa_pipeline.checksums import BLANK
 from vqa_pipeline.console import InputError
+from vqa_pipeline.descriptions import describe_pictures
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.files import link, replacing_folder, write_described
-from vqa_pipeline.hashes import hash_file
-from vqa_pipeline.models.cross_memory import CrossMemoryModel
-from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.models.layers import Network
+from vqa_pipeline.models.settings import NAMES, ModelSettings
+from vqa_pipeline.own_code import OwnCode
 from vqa_pipeline.tables import read_table, write_table
-from vqa_pipeline.training.card import CARD_FILE, DETECTOR_FOLDER, Card, read_card
+from vqa_pipeline.training.card import CARD_FILE, SEEN_FILE, VERSION, Card, read_card
+from vqa_pipeline.training.text_encoder import TextEncoder
+from vqa_pipeline.training.texts import TextReader, Texts
+from vqa_pipeline.training.weights import read_weights, write_weights
 
-WEIGHTS_FILE, SEEN_FILE = "weights.safetensors", "trained_on.parquet"
+CODE_FOLDER, ENCODER_FOLDER = "code", "text_encoder"
 
 
 @dataclass(frozen=True)
 class SavedModel:
     card: Card
-    network: CrossMemoryModel
+    network: Network
     trained_on: pa.Table  # see seen.py
+    encoder: TextEncoder | None = None
+    sources: Mapping[str, bytes] = field(default_factory=dict)  # of a user's own model, by name
 
     @classmethod
-    def load(cls, folder: Path) -> "SavedModel":
+    def load(cls, folder: Path, code: str | None = None) -> "SavedModel":
+        """A user's own model needs its `code` named, as FILE:CLASS."""
         card = read_card(folder)
-        weights = folder / WEIGHTS_FILE
-        if not weights.is_file() or hash_file(weights) != card.weights_sha256:
-            raise damaged(weights)
-        network = CrossMemoryModel(ModelSettings(**card.model), card.sizes)
-        network.load_state_dict(safetensors.torch.load_file(weights))
-        return cls(card, network.eval(), read_table(folder / SEEN_FILE))
+        settings, weights = ModelSettings(**card.model), read_weights(folder, card.weights_sha256)
+        files = sorted((folder / CODE_FOLDER).rglob("*.py"))
+        sources = {str(file.relative_to(folder / CODE_FOLDER)): file.read_bytes() for file in files}
+        own = _own_class(folder, settings, code, sources) if settings.is_own else None
+        network = build_network(settings, card.sizes, own=own)
+        try:
+            network.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(f"the weights in {folder} do not fit the model: {error}") from None
+        encoder = _encoder(folder, settings, card)
+        return cls(card, network.eval(), read_table(folder / SEEN_FILE), encoder, sources)
 
-    def save(self, folder: Path, detector: Path | None = None) -> None:
-        """With the detector beside it, the folder can make its own features anywhere."""
+    def save(self, folder: Path, beside: Mapping[str, Path] | None = None) -> None:
+        """`beside` names folders to link in: with its detector, a model makes its own features."""
         with replacing_folder(folder) as partial:
-            _write_weights(partial / WEIGHTS_FILE, self.network)
+            weights = write_weights(partial, self.network)
             card = msgspec.structs.replace(
-                self.card, weights_sha256=hash_file(partial / WEIGHTS_FILE), checksum=BLANK
+                self.card, version=VERSION, weights_sha256=weights, checksum=BLANK
             )
-            for file in detector.iterdir() if detector else ():
-                link(file, partial / DETECTOR_FOLDER / file.name)
+            for name, other in (beside or {}).items():
+                for file in other.iterdir():
+                    link(file, partial / name / file.name)
+            for name, source in self.sources.items():
+                (partial / CODE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+                (partial / CODE_FOLDER / name).write_bytes(source)
             write_table(partial / SEEN_FILE, self.trained_on)
             write_described(partial / CARD_FILE, card)
+
+    @property
+    def reader(self) -> TextReader:
+        card = self.card
+        return TextReader(
+            self.network.settings, card.max_tokens, self.encoder, card.description_words
+        )
+
+    def texts_of(
+        self, table: pa.Table, store: FeatureStore, descriptions: Mapping[str, str]
+    ) -> Texts | None:
+        """What the network reads for each of a table's questions, besides its word ids."""
+        texts = raw_texts(self.network.settings, table, store, descriptions)
+        return self.reader.read(texts, keep=True) if texts else None
 
     def require_extractor_of(self, store: FeatureStore) -> None:
         ours, theirs = self.card.extractor, store.manifest.extractor
@@ -56,19 +86,44 @@ class SavedModel:
             name for name in ours.__struct_fields__ if getattr(ours, name) != getattr(theirs, name)
         ]
         if differing:
+            named = ours.settings.get("extractor")
             raise InputError(
                 f"the features in {store.folder} come from another extractor than the model was "
                 f"trained with; they differ in {', '.join(differing)}"
+                + (f". The model's features.files.extractor is {named}" if named else "")
             )
 
 
-def _write_weights(path: Path, network: CrossMemoryModel) -> None:
-    """Straight to the file: in memory, the bytes would take twice the weights' room again."""
-    tensors = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
-    try:
-        safetensors.torch.save_file(tensors, path)
-    except safetensors.SafetensorError as error:
-        if not (code := re.search(r"os error (\d+)", str(error))):
-            raise
-        raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
-    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors lets only the owner read it
+def raw_texts(
+    settings: ModelSettings, table: pa.Table, store: FeatureStore, descriptions: Mapping[str, str]
+) -> list[str]:
+    if settings.text == "description" and len(table):
+        image_ids = table["image_id"].to_pylist()
+        return describe_pictures(image_ids, settings.descriptions, store, descriptions)
+    return table["question"].to_pylist() if settings.text else []
+
+
+def _own_class(
+    folder: Path, settings: ModelSettings, name: str | None, sources: Mapping[str, bytes]
+) -> type:
+    if name in (None, *NAMES):
+        raise InputError(
+            f"{folder} holds the model {settings.name}, whose code is run only if you name it, "
+            f"as in --code FILE:CLASS. A copy to read is in {folder / CODE_FOLDER}"
+        )
+    code = OwnCode.named(str(name))
+    if {path.read_bytes() for path in code.files().values()} != set(sources.values()):
+        print(f"warning: {name} is not the code that {folder} was trained with", file=sys.stderr)
+    return code.load()
+
+
+def _encoder(folder: Path, settings: ModelSettings, card: Card) -> TextEncoder | None:
+    if not (name := settings.pretrained_encoder) or not card.text_encoder:
+        return None
+    if (folder / ENCODER_FOLDER).exists():
+        encoder = TextEncoder(name, folder / ENCODER_FOLDER, card.text_encoder.revision)
+    else:
+        encoder = TextEncoder.named(name, card.text_encoder.revision)
+    if encoder.identity.sha256 != card.text_encoder.sha256:
+        raise InputError(f"{encoder.folder} is not the text encoder that {folder} was trained with")
+    return encoder

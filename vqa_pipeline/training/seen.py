@@ -1,22 +1,14 @@
-"""What a model was trained on, kept with it so that any later score can show the overlap."""
+"""The controls of a score: what its model was trained on, and showing it the wrong pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from vqa_pipeline.text.tokens import PAD
-from vqa_pipeline.training.batches import Examples
 
-
-def fingerprint_examples(examples: Examples, words: Sequence[str]) -> pa.Table:
-    """For each question, a hash of its picture's content, and one of that with its words."""
-    keys = [examples.store.content_keys[row] for row in examples.pictures.tolist()]
-    questions = (
-        " ".join([key, *(words[word] for word in token_ids if word != PAD)])
-        for key, token_ids in zip(keys, examples.token_ids.tolist(), strict=True)
-    )
+def fingerprint_texts(keys: Iterable[str], questions: Iterable[str]) -> pa.Table:
     hashes = {
         name: pa.array([xxhash.xxh3_64_intdigest(text.encode()) for text in texts], pa.uint64())
         for name, texts in (("picture", keys), ("question", questions))
@@ -36,3 +28,11 @@ def count_overlap(scored: pa.Table, trained_on: pa.Table) -> dict[str, int]:
 
 def is_all_trained_on(scored: pa.Table, trained_on: pa.Table) -> bool:
     return 0 < len(scored) == count_overlap(scored, trained_on)["questions_also_in_training"]
+
+
+def derangement(count: int, seed: int) -> np.ndarray:
+    """For the control with wrong pictures: an order in which none keeps its place."""
+    cycle = np.random.default_rng(seed).permutation(count)
+    order = np.empty_like(cycle)
+    order[cycle] = np.roll(cycle, 1)
+    return order

@@ -1,74 +1,106 @@
 """The network that training starts from: fresh, or carried over from a saved model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from vqa_pipeline.console import InputError
-from vqa_pipeline.models.cross_memory import CrossMemoryModel
+from vqa_pipeline.models.catalogue import NETWORKS, build_network
+from vqa_pipeline.models.layers import Network
+from vqa_pipeline.models.own import OwnModel
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 from vqa_pipeline.training.saved_model import SavedModel
 
 # For each name in train.freeze, the modules that it holds.
 PARTS = {
     "embedding": ("embedding",),
-    "lstm": ("lstm", "project_words"),
-    "regions": ("project_regions", "project_boxes"),
+    "lstm": ("lstm", "rnn", "project_words"),
+    "regions": ("regions", "project_regions", "project_boxes"),
     "encoder": ("encoder",),
     "decoder": ("decoder",),
     "pooling": ("pool_words", "pool_regions", "fused_norm"),
     "classifier": ("classifier",),
 }
+# What the `model` section still decides when a saved model gives the shape.
+FREE_IN_FINE_TUNING = {"dropout", "classifier_dropout", "descriptions"}
 
 
-def fresh_network(
-    settings: ModelSettings, vectors: Tensor, feature_width: int, answers: int
-) -> CrossMemoryModel:
-    network = CrossMemoryModel(
-        settings, Sizes(len(vectors), vectors.shape[1], feature_width, answers)
-    )
-    network.embedding.load_state_dict({"weight": vectors})
-    return network
+@dataclass(frozen=True)
+class Vocabularies:
+    words: list[str]
+    vectors: Tensor  # [words, width]
+    answers: list[str]
+    description_words: list[str] = field(default_factory=list)
+
+    def sizes(self, feature_width: int, text_width: int) -> Sizes:
+        (words, width), described = self.vectors.shape, len(self.description_words)
+        return Sizes(words, width, feature_width, len(self.answers), text_width, described)
 
 
-def carried_network(
-    saved: SavedModel, dropout: float, vectors: Tensor, words: Sequence[str], answers: Sequence[str]
-) -> CrossMemoryModel:
+def carried_settings(saved: SavedModel, given: ModelSettings) -> ModelSettings:
+    own = saved.network.settings
+    if NETWORKS.get(own.name) != NETWORKS.get(given.name):
+        raise InputError(f"model.name is {given.name}, but train.init_from holds a {own.name}")
+    free = given.model_dump(include=FREE_IN_FINE_TUNING | ({"name"} if own.is_own else set()))
+    return own.model_copy(update=free)
+
+
+def carried_network(saved: SavedModel, settings: ModelSettings, new: Vocabularies) -> Network:
     """The saved network under new vocabularies. Rows are matched by their word or answer."""
     card = saved.card
-    if vectors.shape[1] != card.sizes.word_width:
+    if new.vectors.shape[1] != card.sizes.word_width:
         raise InputError(
-            f"vocab.width is {vectors.shape[1]}, but the word vectors of train.init_from are "
+            f"vocab.width is {new.vectors.shape[1]}, but the word vectors of train.init_from are "
             f"{card.sizes.word_width} wide"
         )
-    settings = ModelSettings.model_validate(card.model | {"dropout": dropout})
-    network = fresh_network(settings, vectors, card.sizes.feature_width, len(answers))
-    old, new = saved.network.state_dict(), network.state_dict()
-    new["classifier.bias"].fill_(old["classifier.bias"].mean())  # as likely as the usual answer
+    if isinstance(saved.network, OwnModel):
+        if (new.words, new.answers) != (card.words, card.answers):
+            raise InputError("train.init_from is your own model, so its vocabularies cannot change")
+        saved.network.settings = settings
+        return saved.network
+    sizes = new.sizes(card.sizes.feature_width, card.sizes.text_width)
+    network = build_network(settings, sizes, new.vectors)
+    old, fresh = saved.network.state_dict(), network.state_dict()
+    fresh["classifier.bias"].fill_(old["classifier.bias"].mean())  # as likely as the usual answer
     by_string = {
-        "embedding.weight": (card.words, words),
-        "classifier.weight": (card.answers, answers),
-        "classifier.bias": (card.answers, answers),
+        "embedding": (card.words, new.words),
+        "description.embedding": (card.description_words, new.description_words),
+        "classifier": (card.answers, new.answers),
     }
-    for name, (old_strings, new_strings) in by_string.items():
-        rows = {string: row for row, string in enumerate(old_strings)}
-        pairs = [(row, rows[string]) for row, string in enumerate(new_strings) if string in rows]
-        new_rows, old_rows = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).T
-        new[name][new_rows] = old[name][old_rows]
-        old[name] = new[name]
+    if "classifier.gain" in old:  # the norm is of all rows, so the gain goes into them
+        weight = old["classifier.weight"]
+        old["classifier.weight"] = weight * old["classifier.gain"] / weight.norm()
+    for name, tensor in fresh.items():
+        if tensor.dim() and (strings := by_string.get(name.rpartition(".")[0])):
+            _carry_rows(old[name], tensor, *strings)
+            old[name] = tensor
+    if "classifier.gain" in old:
+        old["classifier.gain"] = old["classifier.weight"].norm()
     network.load_state_dict(old)
     print(
         f"Starting from the saved model, and keeping its shape: it knows "
-        f"{len(set(words) & set(card.words)):,} of the {len(words):,} words and "
-        f"{len(set(answers) & set(card.answers)):,} of the {len(answers):,} answers"
+        f"{len(set(new.words) & set(card.words)):,} of the {len(new.words):,} words and "
+        f"{len(set(new.answers) & set(card.answers)):,} of the {len(new.answers):,} answers"
     )
     return network
 
 
-def freeze(network: CrossMemoryModel, parts: Sequence[str]) -> None:
-    held = {module for part in parts for module in PARTS[part]}
-    for name, parameter in network.named_parameters():
-        parameter.requires_grad = name.partition(".")[0] not in held
+def _carry_rows(old: Tensor, new: Tensor, before: Sequence[str], now: Sequence[str]) -> None:
+    rows = {string: row for row, string in enumerate(before)}
+    pairs = [(row, rows[string]) for row, string in enumerate(now) if string in rows]
+    new_rows, old_rows = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).T
+    new[new_rows] = old[old_rows]
+
+
+def freeze(network: Network, parts: Sequence[str]) -> None:
+    modules = network.module if isinstance(network, OwnModel) else network
+    for part in parts:
+        held = [w for name, w in modules.named_parameters() if name.split(".")[0] in PARTS[part]]
+        if not held:
+            raise InputError(f"train.freeze names {part}, which {network.settings.name} has not")
+        for weights in held:
+            weights.requires_grad = False
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise InputError("train.freeze names every part, which leaves nothing to train")

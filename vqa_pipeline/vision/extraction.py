@@ -28,7 +28,8 @@ from vqa_pipeline.vision.precision import Agreement
 
 # The code that decides a record's values. Editing any of it extracts everything again.
 DECIDING_MODULES = {
-    "grid": ("vision.grid", "vision.imagenet"),
+    "grid": ("vision.grid", "vision.cells", "vision.imagenet"),
+    "trunk": ("vision.trunk", "vision.cells", "vision.imagenet"),
     "none": ("vision.blank",),
     "regions": (
         "vision.detector.regions",

@@ -1,0 +1,45 @@
+"""Score both captioners, and write the COCO result file."""
+
+from pathlib import Path
+
+from vqa_pipeline.captioning.saved import load_with_plain
+from vqa_pipeline.captioning.scoring import score_captioners
+from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
+from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.files import read_json, replacing_folder, write_json
+from vqa_pipeline.tables import in_splits, read_table, write_table
+
+from .running import run_stage
+
+
+def main() -> None:
+    settings = CaptionerSettings.read()
+    split, meteor = settings.evaluate.split, read_json(DATA / "sources/meteor.json", bool)
+    table = read_table(DATA / "tables/captions.parquet")
+    table = in_splits(table, [split], "captioner.evaluate.split", "captions")
+    store, seed = FeatureStore(DATA / "features"), settings.evaluate.seed
+    scores, results = score_captioners(load_with_plain(), table, store, settings.beam, meteor, seed)
+
+    with replacing_folder(DATA / "results") as out:
+        write_table(out / "captions.parquet", results)
+        coco = [
+            {
+                "image_id": row["image_id" if row["number"] is None else "number"],
+                "caption": row["caption"],
+            }
+            for row in results.to_pylist()
+        ]
+        write_json(out / f"{split}.json", coco, indent=-1)
+    write_json(Path("captioning/scores.json"), scores)
+
+    print(f"On the {scores['pictures']:,} pictures of {split}, and for the plain M-RNN")
+    for name, plain in scores["plain"].items():
+        print(f"  {name:<16}{scores[name]:8.3f}{plain:8.3f}")
+    if "shuffled_images" in scores:
+        print(f"  shuffled_images {scores['shuffled_images']:8.3f}  (CIDEr)")
+    if settings.evaluate.meteor and not meteor:
+        print("METEOR is left out, because its official program needs Java and there is none")
+
+
+if __name__ == "__main__":
+    run_stage("caption_evaluate", main)

@@ -1,0 +1,30 @@
+"""Give each picture a key made of its content, and choose those not to learn from. Always runs."""
+
+from vqa_pipeline.captioning.held_out import pictures_to_leave_out
+from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
+from vqa_pipeline.datasets.picture_list import TO_DESCRIBE, with_keys
+from vqa_pipeline.files import replacing_folder, write_json
+from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.tables import in_splits, read_table, write_table
+
+from .running import run_stage
+
+
+def main() -> None:
+    captions = read_table(DATA / "tables/captions.parquet")
+    in_splits(
+        captions, [CaptionerSettings.read().evaluate.split], "captioner.evaluate.split", "captions"
+    )
+    pictures = with_keys(read_table(DATA / "tables/pictures.parquet"), CaptionSettings.read(), True)
+    described = read_table(TO_DESCRIBE / f"{ModelSettings.read().descriptions}.parquet")
+    if left_out := pictures_to_leave_out(captions, pictures, described):
+        print(
+            f"{len(left_out):,} training pictures are left out, since a val or test split has them"
+        )
+    with replacing_folder(DATA / "images") as out:
+        write_table(out / "pictures.parquet", pictures)
+        write_json(out / "left_out.json", left_out)
+
+
+if __name__ == "__main__":
+    run_stage("caption_images", main)

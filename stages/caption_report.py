@@ -1,0 +1,35 @@
+"""Show both captioners on one page: scores, curves, captions and Grad-CAM."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from vqa_pipeline.captioning.saved import load_with_plain
+from vqa_pipeline.captioning.settings import DATA, CaptionSettings
+from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.files import read_json, replacing
+from vqa_pipeline.pages.caption_report import make_caption_report
+from vqa_pipeline.pages.gallery import Gallery
+from vqa_pipeline.tables import read_table
+
+from .running import run_stage
+
+OUT = DATA / "report.html"
+
+
+def main() -> None:
+    page = make_caption_report(
+        load_with_plain(),
+        FeatureStore(DATA / "features"),
+        read_table(DATA / "results/captions.parquet").to_pandas(),
+        read_json(Path("captioning/scores.json"), dict),
+        (pd.read_csv("captioning/training.csv"), pd.read_csv(DATA / "plain_training.csv")),
+        Gallery(read_table(DATA / "images/pictures.parquet"), CaptionSettings.read(), "trunk"),
+    )
+    with replacing(OUT) as partial:
+        partial.write_text(page, encoding="utf-8")
+    print(f"The report is {OUT}")
+
+
+if __name__ == "__main__":
+    run_stage("caption_report", main)

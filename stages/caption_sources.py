@@ -1,0 +1,34 @@
+"""Check params.yaml, and stamp the user's caption files by content. Always runs."""
+
+import shutil
+
+from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
+from vqa_pipeline.datasets.picture_list import TO_DESCRIBE
+from vqa_pipeline.datasets.schema import DESCRIBED
+from vqa_pipeline.features.adopting import adopt_shards
+from vqa_pipeline.inputs import stamp
+from vqa_pipeline.params import PARAMS, read_yaml
+from vqa_pipeline.plan import protect_from_stages
+from vqa_pipeline.sections import check_params
+from vqa_pipeline.tables import write_table
+
+from .running import run_stage, write_stamps
+
+
+def main() -> None:
+    check_params(params := read_yaml(PARAMS))
+    settings, captioner = CaptionSettings.read(params), CaptionerSettings.read(params)
+    protect_from_stages(settings.inputs())
+    adopt_shards(DATA / "features_origin.json", DATA / "features")
+    stamps = {
+        "captions": stamp("captions", list(settings.files().values())),
+        "meteor": captioner.evaluate.meteor and bool(shutil.which("java")),
+    }
+    write_stamps("captioning/dvc.yaml", stamps)
+    # Only model.descriptions: captions ties this pipeline to the other, which writes that list.
+    for source in ("labels", "file"):
+        write_table(TO_DESCRIBE / f"{source}.parquet", DESCRIBED.empty_table())
+
+
+if __name__ == "__main__":
+    run_stage("caption_sources", main)

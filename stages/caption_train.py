@@ -1,0 +1,92 @@
+"""Train the captioner, and write its folder and its curves."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.compute as pc
+import torch
+
+from vqa_pipeline.captioning.examples import CaptionExamples, short_captions
+from vqa_pipeline.captioning.saved import CaptionerCard, SavedCaptioner, build_captioner
+from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
+from vqa_pipeline.captioning.training import train_captioner
+from vqa_pipeline.checkpoints import Checkpoint
+from vqa_pipeline.console import InputError
+from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.files import read_json, replacing
+from vqa_pipeline.hardware import Hardware, choose_hardware
+from vqa_pipeline.tables import read_table
+from vqa_pipeline.text.tokens import list_words
+from vqa_pipeline.training.seen import fingerprint_texts
+from vqa_pipeline.vision.trunk import Trunk
+
+from .running import checkpoint_folder, run_stage
+
+
+def main() -> None:
+    train_into(
+        "caption_train", CaptionerSettings.read(), DATA / "model", Path("captioning/training.csv")
+    )
+
+
+def train_into(stage: str, settings: CaptionerSettings, out: Path, curves: Path) -> None:
+    hardware = choose_hardware(settings.train.precision)
+    machine = (hardware.device.type, hardware.precision, torch.__version__)
+    with checkpoint_folder(stage, *machine) as folder:
+        model, examples, val = set_up(settings, hardware)
+        weights = sum(tensor.numel() for tensor in model.network.parameters())
+        print(f"Training {weights:,} weights on {len(examples.pictures):,} pictures, on {hardware}")
+        curve = train_captioner(
+            model.network, examples, val, settings.train, hardware, Checkpoint(folder)
+        )
+        model.save(out)
+        with replacing(curves) as partial:
+            columns = ["epoch", "learning_rate", "loss", "val_perplexity"]
+            pd.DataFrame(curve, columns=columns).to_csv(partial, index=False)
+
+
+def set_up(
+    settings: CaptionerSettings, hardware: Hardware
+) -> tuple[SavedCaptioner, CaptionExamples, CaptionExamples | None]:
+    """The captioner as training starts, what it learns from, and val if there is one."""
+    table, store = read_table(DATA / "tables/captions.parquet"), FeatureStore(DATA / "features")
+    table, most = table.filter(store.has_pictures_of(table)), settings.words.max_words
+    is_trained = pc.field("split") == "train"
+    if left_out := read_json(DATA / "images/left_out.json", list):
+        is_trained &= ~pc.field("image_id").isin(left_out)
+    image_ids, sentences = short_captions(usable := table.filter(is_trained), most)
+    if not sentences:
+        raise InputError(
+            f"nothing is left to learn from: {len(left_out):,} training pictures are also in a val "
+            f"or test split, and no other has a caption of at most {most} words"
+        )
+    words = list_words(sentences, settings.words.min_count, "captioner.words.min_count")
+    print(
+        f"{len(sentences):,} of {len(usable):,} training captions have at most {most} words, "
+        f"and give a vocabulary of {len(words) - 2:,}"
+    )
+    examples = CaptionExamples.of(store, image_ids, sentences, words)
+    val = short_captions(table.filter(pc.field("split") == "val"), most)
+
+    trunk = Trunk(store.manifest.extractor.settings["network"], hardware)
+    if trunk.identity != store.manifest.extractor:
+        raise InputError(f"{store.folder} was made by other weights; run `vqa clean`")
+    card = CaptionerCard(
+        cbam=settings.cbam,
+        recurrence=settings.recurrence,
+        layers=settings.layers.model_dump(),
+        max_words=most,
+        extractor=trunk.identity,
+        feature_precision=store.manifest.precision,
+        train=settings.train.model_dump(),
+        words=words,
+    )
+    torch.manual_seed(settings.train.seed)
+    keys = [store.content_keys[row] for row in examples.pictures]
+    network = build_captioner(card, trunk, hardware.dtype)
+    model = SavedCaptioner(card, network, trunk, fingerprint_texts(keys, [""] * len(keys)))
+    return model, examples, CaptionExamples.of(store, *val, words) if val[0] else None
+
+
+if __name__ == "__main__":
+    run_stage("caption_train", main)

@@ -1,0 +1,16 @@
+"""The model that `train` has written, for the stages after it."""
+
+from pathlib import Path
+
+from vqa_pipeline.inputs import check_stamp
+from vqa_pipeline.model_inputs import model_inputs
+from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.training.saved_model import SavedModel
+
+
+def trained_model() -> SavedModel:
+    named = ModelSettings.read()
+    model = SavedModel.load(Path("data/model"), named.name)
+    if named.is_own:
+        check_stamp("model", model_inputs(named))
+    return model

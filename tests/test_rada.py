@@ -1,0 +1,156 @@
+"""RADA, the texts that models read, and the frozen encoders behind them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import transformers
+from torch.nn import functional
+
+from tests.test_baselines import batch_of, network_of, sorted_work
+from tests.test_store import random_regions, write_store
+from vqa_pipeline.console import InputError
+from vqa_pipeline.descriptions import describe_labels, describe_pictures
+from vqa_pipeline.features.record import Labels, Regions
+from vqa_pipeline.models.rada import Fusion, pair_geometry
+from vqa_pipeline.training.batches import Examples, make_batch
+from vqa_pipeline.training.text_encoder import Encoding, TextEncoder
+from vqa_pipeline.training.texts import Texts
+
+BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
+TEXTS = ["brown dog, green grass", "red car", "blue sky, white cloud", ""]
+
+
+def tiny_encoder(folder):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghijklmnopqrstuvwxyz"]
+    words += [f"##{word}" for word in words[5:]]
+    transformers.BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(folder)
+    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=len(words), intermediate_size=8, **shape)
+    transformers.BertModel(config).save_pretrained(folder)
+    return Path(folder)
+
+
+def layouts(random, count, mirrored=False):
+    """A red and a blue thing side by side, and whether the red one is on the left."""
+    pictures, answers = [], random.integers(2, size=count)
+    for is_left in answers ^ mirrored:
+        xs = np.cumsum(random.uniform([0, 15], [40, 40]))[:: 1 if is_left else -1]
+        boxes = np.float32(
+            [[x, y, x + 10, y + 10] for x, y in zip(xs, random.uniform(0, 90, 2), strict=True)]
+        )
+        pictures.append(Regions(np.eye(2, 2048, dtype=np.float16) * 30, boxes, 100, 100))
+    return pictures, torch.from_numpy(answers)
+
+
+def test_the_answer_follows_a_mirrored_layout_by_relative_geometry_alone():
+    network, random = (
+        network_of("rada rada.semantic=false box_geometry=false"),
+        np.random.default_rng(0),
+    )
+    asked, optimiser = np.full((32, 1), 5), torch.optim.Adam(network.parameters(), 2e-3)
+    for _ in range(120):
+        pictures, answers = layouts(random, 32)
+        optimiser.zero_grad()
+        functional.cross_entropy(network(make_batch(asked, pictures))[:, :2], answers).backward()
+        optimiser.step()
+
+    def logits(change):
+        moved = [replace(picture, boxes=change(picture.boxes)) for picture in pictures]
+        return network(make_batch(asked, moved))[:, :2]
+
+    pictures, answers = layouts(random, 32)
+    assert torch.equal(logits(lambda b: b).argmax(1), answers)
+    mirrored = logits(lambda b: np.stack([100 - b[:, 2], b[:, 1], 100 - b[:, 0], b[:, 3]], 1))
+    assert torch.equal(mirrored.argmax(1), 1 - answers)
+    torch.testing.assert_close(logits(lambda b: b / 2 + 7), logits(lambda b: b), atol=1e-3, rtol=0)
+
+
+def test_pair_geometry_is_the_keys_place_and_size_as_the_query_sees_them():
+    geometry = pair_geometry(torch.tensor([[[0, 0, 0.2, 0.1], [0.5, 0, 0.9, 0.1]]]))[0]
+    assert geometry[1, 0].tolist() == pytest.approx([np.arcsinh(3), 0, np.log(2), 0])
+    assert geometry[0, 1].tolist() == pytest.approx([np.arcsinh(-1.5), 0, -np.log(2), 0])
+
+
+def test_fusion_takes_the_outer_product_of_its_two_branches():
+    fusion, seen = Fusion([5, 7], network_of("rada").settings), []
+    fusion.output.register_forward_pre_hook(lambda _, given: seen.append(given[0].view(17, 17)))
+    fusion([torch.randn(1, 5), torch.randn(1, 7)])
+    (product,) = seen
+    torch.testing.assert_close(product, torch.outer(product[:, -1], product[-1]))
+    assert product.abs().min() > 0
+
+
+@pytest.mark.parametrize("branch", ["spatial", "semantic"])
+@pytest.mark.parametrize("is_on", [True, False])
+def test_a_branch_that_is_off_is_blind_to_its_input(branch, is_on):
+    network = network_of(f"rada rada.{branch}={is_on}")
+    batch = batch_of(network_of("rada"), sorted_work(0, 3))
+    (text,) = batch.text
+    changes = {
+        "spatial": {"features": 1 - batch.features, "boxes": batch.boxes**2},
+        "semantic": {"text": (text._replace(rows=9 - text.rows),)},
+    }
+    assert torch.equal(network(batch), network(batch._replace(**changes[branch]))) != is_on
+
+
+def test_labels_describe_a_picture_with_the_attributes_that_are_likely():
+    labels = {
+        "objects": Labels(np.array([1, 0, 1]), np.ones(3)),
+        "attributes": Labels(np.array([0, 1, 1]), np.array([0.9, 0.05, 0.3])),
+    }
+    regions = replace(random_regions(0), **labels)
+    assert describe_labels(regions, ["sky", "dog"], ["brown", "wet"]) == "brown dog, sky, wet dog"
+    with pytest.raises(InputError, match="these features have no object names"):
+        describe_pictures(["a"], "labels", write_store("store", {"a": random_regions(0)}), {})
+
+
+@pytest.mark.parametrize("of_pictures", [True, False])
+def test_a_wrong_picture_brings_its_own_description_and_no_other_question(of_pictures):
+    store = write_store("store", {name: random_regions(0) for name in "abc"})
+    pictures = np.array([0, 2, 2, 1, 0])
+    texts = Texts([], 10 + pictures, of_pictures)
+    wrong = Examples(store, pictures, np.ones((5, 1)), texts).with_wrong_pictures(0)
+    assert (wrong.pictures != pictures).all()
+    assert (wrong.texts.numbers == 10 + (wrong.pictures if of_pictures else pictures)).all()
+
+
+@pytest.mark.parametrize(("name", "pooled"), [(BERT, False), (ROBERTA, True)])
+def test_the_pretrained_encoders_give_what_transformers_gives_and_only_once(name, pooled, capsys):
+    kept = TextEncoder.named(name).kept(TEXTS, Encoding(6, pooled))
+    tokeniser, network = (
+        kind.from_pretrained(name) for kind in (transformers.AutoTokenizer, transformers.AutoModel)
+    )
+    for number, text in enumerate(TEXTS):
+        given = tokeniser(text, truncation=True, max_length=6, return_tensors="pt")
+        states = network(**given).last_hidden_state[0].detach()
+        expected = states.mean(0, keepdim=True) if pooled else states
+        np.testing.assert_allclose(kept[number], expected, atol=5e-3, rtol=1e-3)
+    again = TextEncoder.named(name)
+    np.testing.assert_array_equal(again.kept(TEXTS[1:2], Encoding(6, pooled))[0], kept[1])
+    assert "Encoding 0 of 1" in capsys.readouterr().out
+    assert "_loaded" not in vars(again)
+
+
+def without_a_layer(folder):
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    del weights["embeddings.word_embeddings.weight"]
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (without_a_layer, "no weights for embeddings"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "cannot be used"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "needs config.json and model"),
+        (lambda folder: (folder / "model.safetensors").write_text("x"), "cannot be used"),
+    ],
+)
+def test_an_encoder_with_parts_missing_is_refused_and_not_made_up(spoil, message):
+    spoil(tiny_encoder("encoder"))
+    with pytest.raises(InputError, match=message):
+        TextEncoder.named("encoder").kept(TEXTS, Encoding(9, False))

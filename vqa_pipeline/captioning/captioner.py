@@ -1,0 +1,38 @@
+"""Captioning new pictures with a saved captioner.
+
+>>> Captioner("data/captioning/model").caption("kitchen.jpg").text
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from vqa_pipeline.captioning.decoding import Caption, decode
+from vqa_pipeline.captioning.saved import SavedCaptioner
+from vqa_pipeline.captioning.settings import DATA, MOST_BEAMS
+from vqa_pipeline.console import InputError
+from vqa_pipeline.features.record import Regions, as_stored
+from vqa_pipeline.vision.pictures import GivenPicture, open_picture
+
+__all__ = ["Caption", "Captioner"]
+
+
+class Captioner:
+    def __init__(
+        self, model: str | os.PathLike[str] = DATA / "model", beam: int | None = None
+    ) -> None:
+        if beam is not None and not 1 <= beam <= MOST_BEAMS:
+            raise InputError(f"the beam is {beam}, but it must be from 1 to {MOST_BEAMS}")
+        self.model = SavedCaptioner.load(Path(model))
+        self.beam = beam or self.model.card.beam
+
+    def caption(self, picture: GivenPicture) -> Caption:
+        """`picture` is a path, a file's bytes or a Pillow image."""
+        return next(self.captions([self.extract(picture)]))
+
+    def extract(self, picture: GivenPicture) -> Regions:
+        return as_stored(self.model.trunk(open_picture(picture)))
+
+    def captions(self, extracted: Iterable[Regions]) -> Iterator[Caption]:
+        """In batches, of what `extract` gave."""
+        return decode(self.model, extracted, self.beam)

@@ -1,0 +1,27 @@
+"""A captioner's captions of pictures whose maps have been extracted."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+
+from vqa_pipeline.captioning.beam import beam_search
+from vqa_pipeline.captioning.examples import PICTURES_AT_ONCE, as_maps
+from vqa_pipeline.captioning.saved import SavedCaptioner
+from vqa_pipeline.features.record import Regions
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    log_probability: float
+
+
+def decode(model: SavedCaptioner, pictures: Iterable[Regions], beam: int) -> Iterator[Caption]:
+    card, waiting = model.card, iter(pictures)
+    while some := list(islice(waiting, PICTURES_AT_ONCE)):
+        with torch.no_grad():
+            seen = model.network.see(as_maps(some).to(model.trunk.hardware.device))
+        for ids, score in zip(*beam_search(model.network, seen, beam, card.max_words), strict=True):
+            yield Caption(" ".join(card.words[word] for word in ids), round(score, 4))

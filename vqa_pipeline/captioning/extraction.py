@@ -1,0 +1,17 @@
+"""Filling a store with the trunk's maps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vqa_pipeline.captioning.settings import PictureSettings
+from vqa_pipeline.datasets.picture_list import Picture
+from vqa_pipeline.filling import FaultPolicy, extract_store
+from vqa_pipeline.vision.trunk import Trunk
+
+
+def extract_maps(
+    folder: Path, pictures: Sequence[Picture], trunk: Trunk, settings: PictureSettings
+) -> str:
+    """Returns the pool's name."""
+    policy = FaultPolicy(settings.unreadable == "skip", "set captioner.picture.unreadable to skip")
+    return extract_store(folder, pictures, trunk, settings.precision, policy)
