@@ -26,6 +26,7 @@ stages:
       - vqa_pipeline/datasets/coco_boxes.py
       - vqa_pipeline/datasets/own_table.py
       - vqa_pipeline/datasets/picture_files.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/datasets/reading.py
       - vqa_pipeline/datasets/scene_files.py
       - vqa_pipeline/datasets/scene_questions.py
@@ -164,6 +165,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/datasets/settings.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/features/layout.py
@@ -206,6 +208,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/datasets/settings.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/features/adopting.py
@@ -424,6 +427,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/datasets/settings.py
       - vqa_pipeline/descriptions.py
       - vqa_pipeline/downloads.py

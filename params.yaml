@@ -127,7 +127,7 @@ model:
     relations: true
     guided: true  # the question steers the picture's attentions
     rank: 16  # of each side of an outer product
-    description_tokens: 64
+    description_tokens: 256  # the rest is cut; a labelled region takes about three
   joint:
     inputs: both  # or question or picture alone
     question: lstm  # or the text encoder's tokens, by their mean or a gru

@@ -27,6 +27,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/caption_files.py
       - vqa_pipeline/datasets/picture_files.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/datasets/scene_files.py
       - vqa_pipeline/datasets/scene_questions.py
       - vqa_pipeline/datasets/scenes.py
@@ -75,6 +76,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/features/adopting.py
       - vqa_pipeline/features/foreign.py
@@ -147,8 +149,6 @@ stages:
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
-      - vqa_pipeline/models/packing.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
@@ -209,8 +209,6 @@ stages:
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
-      - vqa_pipeline/models/packing.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
@@ -270,8 +268,6 @@ stages:
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
-      - vqa_pipeline/models/packing.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
@@ -319,6 +315,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
@@ -330,8 +327,6 @@ stages:
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
-      - vqa_pipeline/models/packing.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/pages/caption_report.py
       - vqa_pipeline/pages/templates/page.html
@@ -373,18 +368,15 @@ stages:
       - vqa_pipeline/captioning/decoding.py
       - vqa_pipeline/captioning/examples.py
       - vqa_pipeline/captioning/extraction.py
-      - vqa_pipeline/captioning/metrics.py
       - vqa_pipeline/captioning/mrnn.py
       - vqa_pipeline/captioning/picture_network.py
       - vqa_pipeline/captioning/saved.py
-      - vqa_pipeline/captioning/scoring.py
       - vqa_pipeline/captioning/settings.py
-      - vqa_pipeline/captioning/training.py
-      - vqa_pipeline/checkpoints.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
+      - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
       - vqa_pipeline/downloads.py
@@ -403,8 +395,6 @@ stages:
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
-      - vqa_pipeline/models/packing.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
       - vqa_pipeline/plain_pickles.py
@@ -413,11 +403,7 @@ stages:
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/treebank.py
       - vqa_pipeline/training/card.py
-      - vqa_pipeline/training/epochs.py
-      - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/training/step.py
-      - vqa_pipeline/training/together.py
       - vqa_pipeline/training/weights.py
       - vqa_pipeline/vision/blank.py
       - vqa_pipeline/vision/cells.py

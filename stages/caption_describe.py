@@ -1,15 +1,13 @@
 """Caption the VQA pictures for RADA, if model.descriptions is captions."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 
+from vqa_pipeline.captioning.decoding import caption_store
 from vqa_pipeline.captioning.extraction import extract_maps
 from vqa_pipeline.captioning.saved import SavedCaptioner
-from vqa_pipeline.captioning.scoring import caption_store
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
 from vqa_pipeline.datasets.picture_list import TO_DESCRIBE, listed_pictures
 from vqa_pipeline.datasets.schema import DESCRIPTIONS
@@ -34,14 +32,15 @@ def main() -> None:
 
 def describe(listed: pa.Table, copy: Path) -> dict[str, str]:
     """The `copy` of the captioner goes into RADA's folder, to describe new pictures alike."""
-    settings, model = CaptionerSettings.read(), SavedCaptioner.load(DATA / "model")
-    replace(model, card=msgspec.structs.replace(model.card, beam=settings.beam)).save(copy)
+    settings = CaptionerSettings.read()
+    model = SavedCaptioner.load(DATA / "model").with_beam(settings.beam)
+    model.save(copy)
     pictures = listed_pictures(listed, DatasetSettings.read())
     kept_work().mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=kept_work()) as scratch:
         extract_maps(Path(scratch, "store"), pictures, model.trunk, settings.picture)
         store = FeatureStore(Path(scratch, "store"))
-        return caption_store(model, store, list(store), settings.beam)
+        return caption_store(model, store, list(store))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,10 @@
 
 from vqa_pipeline.captioning.held_out import pictures_to_leave_out
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
+from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.picture_list import TO_DESCRIBE, with_keys
+from vqa_pipeline.datasets.picture_names import coco_number
+from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.files import replacing_folder, write_json
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.tables import in_splits, read_table, write_table
@@ -17,6 +20,12 @@ def main() -> None:
     )
     pictures = with_keys(read_table(DATA / "tables/pictures.parquet"), CaptionSettings.read(), True)
     described = read_table(TO_DESCRIBE / f"{ModelSettings.read().descriptions}.parquet")
+    is_genome = len(described) and DatasetSettings.read().format == "visual_genome"
+    if is_genome and any(map(coco_number, pictures["name"].to_pylist())):
+        raise InputError(
+            "many of Visual Genome's pictures are COCO's under other numbers, so a captioner that "
+            "learns from COCO would see those of val. Give it captions of Visual Genome's own files"
+        )
     if left_out := pictures_to_leave_out(captions, pictures, described):
         print(
             f"{len(left_out):,} training pictures are left out, since a val or test split has them"

@@ -18,6 +18,7 @@ from vqa_pipeline.captioning.metrics import CaptionScorer
 from vqa_pipeline.captioning.settings import CaptionSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.caption_files import Caption, read_captions, read_descriptions
+from vqa_pipeline.datasets.picture_list import with_keys
 from vqa_pipeline.datasets.schema import PICTURES
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.inputs import Input
@@ -171,27 +172,38 @@ def test_splits_are_by_picture_and_as_large_as_asked(count, val, test):
 
 
 def test_no_picture_that_is_scored_is_learned_from():
-    names = [
-        "copy_of_val.jpg",
-        "same_bytes.jpg",
-        "COCO_000042.jpg",
-        "x/Cat.PNG",
-        "id.jpg",
-        "9.jpg",
-        "v.jpg",
-    ]
-    captions = {
-        "split": ["train"] * 6 + ["val"],
-        "image_id": names,
-        "number": [None] * 4 + [5, 9, None],
-    }
-    pictures = {"image_id": names, "name": names, "key": [*"vbcdef", "v"]}
+    scored = ["copy.jpg", "bytes.jpg", "COCO_train2014_000000000042.jpg", "x/Cat.PNG", "id.jpg"]
+    scored += ["000000000007.jpg", "2017/000000000008.jpg"]
+    names = [*scored, "9.jpg", "dog_42.jpg", "COCO_val2014_000000000008.jpg"]
+    numbers = [5 if name == "id.jpg" else None for name in names]
+    captions = {"split": ["train"] * 9 + ["val"], "image_id": names, "number": numbers}
+    pictures = {"image_id": names, "name": names, "key": [*"vbcdefghiv"]}
     described = {
-        "name": ["1", "42", "cat.jpg", "5", "9"],
-        "key": [*"bwxyf"],
-        "held_out": [True] * 4 + [False],
+        "name": ["1", "42", "cat.jpg", "5", "COCO_val2014_000000000007.jpg", "9"],
+        "key": [*"bwxyzh"],
+        "held_out": [True] * 5 + [False],
     }
-    assert pictures_to_leave_out(*map(pa.table, (captions, pictures, described))) == names[:5]
+    assert pictures_to_leave_out(*map(pa.table, (captions, pictures, described))) == scored
+
+
+def test_both_pipelines_give_one_key_to_a_coco_picture_behind_an_address():
+    params = compose("rada-captions")
+    keys = [
+        with_keys(pa.table([[name], ["train"], [name]], PICTURES), section.read(params), True)[
+            "key"
+        ]
+        for section, name in (
+            (DatasetSettings, "9"),
+            (CaptionSettings, "COCO_train2014_000000000009.jpg"),
+        )
+    ]
+    assert keys[0] == keys[1]
+
+
+def test_a_table_has_one_kind_of_caption_column():
+    assert read("a.csv", "image,text,caption\na.jpg,STOP,A sign\n") == [Caption("a.jpg", "A sign")]
+    flickr = "image_name| comment_number| comment\na.jpg| 0| A sign , red .\n"
+    assert read("results.csv", flickr) == [Caption("a.jpg", "A sign , red .")]
 
 
 def test_descriptions_go_to_the_picture_that_they_name():

@@ -20,9 +20,8 @@ from vqa_pipeline.captioning.mrnn import MultimodalRnn
 from vqa_pipeline.captioning.picture_network import Cbam, ScratchNetwork, VggTop
 from vqa_pipeline.captioning.settings import LayerSettings
 from vqa_pipeline.captioning.training import perplexity
-from vqa_pipeline.features.record import as_stored
 from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.vision.pictures import open_picture
+from vqa_pipeline.vision.given import as_stored, open_picture
 from vqa_pipeline.vision.trunk import Trunk
 
 CPU = choose_hardware("float32")

@@ -28,6 +28,7 @@ SMALL = TINY | {
     "captioner.train.batch_size": 20,
     "captioner.evaluate.meteor": False,
 }
+BEAM = "from vqa_pipeline.captioning.captioner import *; print(Captioner().model.card.beam)"
 SCORING = {"caption_evaluate", "caption_report", "caption_describe"}
 
 
@@ -110,6 +111,11 @@ def test_rada_trains_on_captions_of_a_captioner_that_saw_no_validation_picture(w
 
     scores = json.loads(workspace.run("vqa", "evaluate", "data/model", "--json").stdout)
     assert scores["overall"] == workspace.scores()["overall"]
+    workspace.commit()
+    workspace.run("vqa", "compare", "HEAD")
+    workspace.set({"captioner.beam": 1})
+    assert "captioner.beam changed after" in workspace.error("vqa", "compare", "HEAD")
+    assert workspace.run("python", "-c", BEAM).stdout == "1\n"
     workspace.run("vqa", "export", "exported")
     described = read_table(
         workspace / "data/descriptions/captions/descriptions.parquet"

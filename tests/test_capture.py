@@ -79,7 +79,13 @@ def data():
     with Workload.generate(0, ORDER.size).stored() as stored:
         examples, targets = stored
         described = [np.arange(2 + n) for n in range(5)]
-        yield replace(examples, texts=Texts(described, np.arange(ORDER.size) % 5, True)), targets
+        yield (
+            replace(
+                examples,
+                texts=Texts(described, np.arange(ORDER.size) % 5, True).with_static_places(),
+            ),
+            targets,
+        )
 
 
 def static_batches(data):

@@ -91,6 +91,8 @@ def test_rada_reads_a_file_of_descriptions_through_an_encoder_that_its_export_ke
     assert_asking_repeats_evaluate(workspace, "exported", described)
     with pytest.raises(InputError, match="trained on given descriptions, so it needs one"):
         Predictor(workspace / "exported").ask(workspace / PICTURE, "How many?")
+    workspace.set({"train.init_from": "exported"})
+    assert workspace.repro("evaluate").stages >= {"train", "evaluate"}
 
 
 def test_features_without_labels_are_refused_before_any_is_extracted(workspace):
@@ -176,6 +178,26 @@ def test_own_code_is_followed_into_packages_and_not_into_libraries(tmp_path):
         (tmp_path / name).write_text(text)
     found = OwnCode.named("nets/mine:Net").files().values()
     assert {str(path.relative_to(tmp_path)) for path in found} == set(sources) - {"lib/unused.py"}
+
+
+def test_own_code_imports_the_very_files_that_are_stamped(tmp_path):
+    (tmp_path / "nets").mkdir()
+    source = (
+        "import torch, twice\nfrom .dotted import B\nclass Net(torch.nn.Module): a = twice.A + B"
+    )
+    files = {
+        "nets/mine.py": source,
+        "nets/twice.py": "A = 1",
+        "twice.py": "A = 2",
+        "nets/dotted.py": "B = 10",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert OwnCode.named("nets/mine:Net").files()["twice.py"] == tmp_path / "nets/twice.py"
+    script = (
+        "from vqa_pipeline.own_code import OwnCode; print(OwnCode.named('nets/mine:Net').load().a)"
+    )
+    assert Workspace(tmp_path).run("python", "-c", script).stdout == "11\n"
 
 
 @pytest.fixture

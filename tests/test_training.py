@@ -176,6 +176,10 @@ def test_fine_tuning_refuses_another_model_and_freezing_a_part_that_is_not_there
     saved = fit(write_store("store", PICTURES), "butd", epochs=1)
     with pytest.raises(InputError, match=r"is cross_memory, but train\.init_from holds a butd"):
         carried_settings(saved, ModelSettings.read(DEMO))
+    with pytest.raises(InputError, match=r"is mcan, but train\.init_from holds a cross_memory"):
+        carried_settings(
+            fit(write_store("store", PICTURES), epochs=1), ModelSettings.read(compose("mcan-small"))
+        )
     with pytest.raises(InputError, match="names decoder, which butd has not"):
         freeze(saved.network, ["decoder"])
 
@@ -218,6 +222,21 @@ def test_adamax_and_batch_norm_continue_from_a_checkpoint_exactly(name, tmp_path
     torch.testing.assert_close(
         resumed.network.state_dict(), whole.network.state_dict(), atol=0, rtol=0
     )
+
+
+def test_decay_spares_the_vectors_of_words_that_training_never_meets():
+    store = write_store("store", PICTURES)
+    vectors = [
+        fit(store, "joint", epochs=n, weight_decay=0.01).network.embedding.weight for n in (1, 9)
+    ]
+    assert [torch.equal(*(v[row] for v in vectors)) for row in (2, 3)] == [False, True]
+
+
+def test_a_checkpoint_keeps_a_mask_of_minus_infinity_but_no_other_such_value(tmp_path):
+    Checkpoint(tmp_path).save({"mask": torch.tensor([0, -torch.inf])}, 0)
+    for value in (torch.inf, torch.nan):
+        with pytest.raises(FloatingPointError):
+            Checkpoint(tmp_path).save({"weight": torch.tensor([0, value])}, 0)
 
 
 def test_batch_norm_refuses_a_batch_of_one():

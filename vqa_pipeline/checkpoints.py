@@ -37,7 +37,7 @@ class Checkpoint:
     def save(self, state: Mapping[str, Tensor], position: object) -> None:
         """Raises FloatingPointError, and keeps the last checkpoint, if the state is not finite."""
         start = time.monotonic()
-        if not all(tensor.isfinite().all() for tensor in state.values()):
+        if not all((tensor < torch.inf).all() for tensor in state.values()):  # a mask may hold -inf
             raise FloatingPointError
         arrays = {name: tensor.numpy(force=True) for name, tensor in state.items()}
         arrays["position"] = np.frombuffer(msgspec.json.encode(position), np.uint8)

@@ -116,7 +116,7 @@ def ask(
 def caption(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE...")],
     model: Model = Path("data/captioning/model"),
-    beam: Annotated[int | None, typer.Option(help="How many captions to follow; 3.")] = None,
+    beam: Annotated[int | None, typer.Option(help="By default, captioner.beam.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON each.")] = False,
 ) -> None:
     """Caption pictures, with the model of `dvc repro captioning/dvc.yaml`."""
@@ -268,12 +268,14 @@ def evaluate(
 
 @app.command()
 def download(
-    captions: Annotated[bool, typer.Option("--captions", help="Captioning's inputs too.")] = False,
+    captions: Annotated[
+        bool, typer.Option("--captions", help="For that pipeline instead.")
+    ] = False,
 ) -> None:
     """Fetch everything that params.yaml needs, for a run on an offline machine."""
-    from vqa_pipeline.commands.download import download_everything
+    from vqa_pipeline.commands.download import download_everything, download_for_captioning
 
-    download_everything(captions)
+    (download_for_captioning if captions else download_everything)()
 
 
 @app.command()

@@ -26,7 +26,7 @@ from vqa_pipeline.training.card import (
     Card,
     read_card,
 )
-from vqa_pipeline.training.saved_model import ENCODER_FOLDER, SavedModel
+from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.vision.extraction import GRID_FILE, PictureExtractor, load_extractor
 
 if TYPE_CHECKING:
@@ -73,10 +73,10 @@ def extractor_for(
     return extractor
 
 
-def captioner_in(folder: Path) -> "Captioner":
+def captioner_in(folder: Path, part: str = CAPTIONER_FOLDER) -> "Captioner":
     from vqa_pipeline.captioning.captioner import Captioner
 
-    return Captioner(folder / CAPTIONER_FOLDER)
+    return Captioner(folder / part)
 
 
 def require_width(regions: Regions, card: Card) -> None:
@@ -89,9 +89,7 @@ def export_model(folder: Path, out: Path, name: str | None, code: str | None = N
     """Copies, not links: what is done to the export must not reach DVC's cache."""
     require_free(out)
     if (folder / CAPTIONER_FILE).exists():
-        from vqa_pipeline.captioning.saved import SavedCaptioner
-
-        SavedCaptioner.load(folder).save(out.resolve(), with_vgg=True)
+        captioner_in(folder, "").model.save(out.resolve(), with_vgg=True)
         return
     model = SavedModel.load(folder, code)
     with tempfile.TemporaryDirectory() as scratch, replacing(out.resolve()) as partial:
@@ -103,10 +101,7 @@ def export_model(folder: Path, out: Path, name: str | None, code: str | None = N
                 "feature_precision": extractor.hardware.precision,
             }
             model = replace(model, card=msgspec.structs.replace(model.card, **changes))
-        model.save(partial)
-        for file in model.encoder.files if model.encoder else ():
-            (partial / ENCODER_FOLDER).mkdir(exist_ok=True)
-            shutil.copyfile(file, partial / ENCODER_FOLDER / file.name)
+        model.save(partial, with_encoder=True)
         if (folder / CAPTIONER_FOLDER).exists():
             captioner_in(folder).model.save(partial / CAPTIONER_FOLDER, with_vgg=True)
         if extractor.identity.kind == "regions":

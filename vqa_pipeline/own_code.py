@@ -42,16 +42,19 @@ class OwnCode:
                 for place in (module, *module.parents[:-1]):
                     for other in (f"{place}.py", f"{place}/__init__.py"):
                         homes = (self.file.parent / other, self.root / other)
-                        waiting += [(other, home) for home in homes if home.is_file()]
+                        waiting += [(other, home) for home in homes if home.is_file()][:1]
         return dict(sorted(found.items()))
 
     def load(self) -> type:
         from torch import nn
 
-        sys.path += [str(self.file.parent), str(self.root)]
+        sys.path[:0] = [str(self.file.parent), str(self.root)]
         sys.dont_write_bytecode = True  # which would hide an edit made within the same second
         name = f"own_model_{self.file.stem}"
-        spec = importlib.util.spec_from_file_location(name, self.file)
+        beside = [str(self.file.parent)]  # as a package, it can import from there with a dot
+        spec = importlib.util.spec_from_file_location(
+            name, self.file, submodule_search_locations=beside
+        )
         assert spec is not None
         assert spec.loader is not None
         sys.modules[name] = module = importlib.util.module_from_spec(spec)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
+from vqa_pipeline.captioning.settings import CaptionSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.layout import Extractor
@@ -36,6 +37,7 @@ WRITTEN_BY_STAGES = {
         "trained_on.parquet",
         "detector",
         "code",
+        "text_encoder",
         "captioner",
     ),
     "data/descriptions/*": ("descriptions.parquet", "captioner"),
@@ -55,7 +57,7 @@ class Plan:
     detector_source: str | None  # detector.source, or `saved`; None if no detector is needed
     saved_extractor: Extractor | None  # that of train.init_from, which then replaces `features`
     inputs: dict[str, list[Input]]  # by the stamp that stands for them
-    pictures: list[Input]  # folders and zips, which the images stage stamps
+    pictures: list[Input]  # folders and zips, and any captions, which later stages stamp
     note: str
 
     @classmethod
@@ -105,13 +107,17 @@ class Plan:
             else:
                 inputs["checkpoint"] = detector.checkpoint_files()
         pictures = []
-        if source != "files" and dataset.format != "scenes":
+        if (source != "files" or model.descriptions == "captions") and dataset.format != "scenes":
             splits = ["train", "val", "test"] if dataset.format == "table" else dataset.splits()
             pictures = [place for split in splits for place in dataset.images(split)]
+        if model.descriptions == "captions":
+            pictures += CaptionSettings.read(params).inputs()
+            if model.text != "description":
+                note += f"\n{model.name} reads no description, so the captioner runs in vain"
         if inputs["boxes"]:
             pictures.append(detector.box_input("images", dataset))
         protect_from_stages([*pictures, *(file for files in inputs.values() for file in files)])
-        return cls(source, detector_source, saved, inputs, pictures, note)
+        return cls(source, detector_source, saved, inputs, pictures, note.strip())
 
 
 def _require_descriptions(model: ModelSettings, dataset: DatasetSettings, features: str) -> None:

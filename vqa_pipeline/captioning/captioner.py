@@ -9,10 +9,11 @@ from pathlib import Path
 
 from vqa_pipeline.captioning.decoding import Caption, decode
 from vqa_pipeline.captioning.saved import SavedCaptioner
-from vqa_pipeline.captioning.settings import DATA, MOST_BEAMS
+from vqa_pipeline.captioning.settings import DATA, MOST_BEAMS, CaptionerSettings
 from vqa_pipeline.console import InputError
-from vqa_pipeline.features.record import Regions, as_stored
-from vqa_pipeline.vision.pictures import GivenPicture, open_picture
+from vqa_pipeline.features.record import Regions
+from vqa_pipeline.params import PARAMS
+from vqa_pipeline.vision.given import GivenPicture, as_stored, open_picture
 
 __all__ = ["Caption", "Captioner"]
 
@@ -24,7 +25,9 @@ class Captioner:
         if beam is not None and not 1 <= beam <= MOST_BEAMS:
             raise InputError(f"the beam is {beam}, but it must be from 1 to {MOST_BEAMS}")
         self.model = SavedCaptioner.load(Path(model))
-        self.beam = beam or self.model.card.beam
+        if Path(model).resolve() == (DATA / "model").resolve() and PARAMS.exists():
+            beam = beam or CaptionerSettings.read().beam  # which training knows nothing of
+        self.model = self.model.with_beam(beam or self.model.card.beam)
 
     def caption(self, picture: GivenPicture) -> Caption:
         """`picture` is a path, a file's bytes or a Pillow image."""
@@ -35,4 +38,4 @@ class Captioner:
 
     def captions(self, extracted: Iterable[Regions]) -> Iterator[Caption]:
         """In batches, of what `extract` gave."""
-        return decode(self.model, extracted, self.beam)
+        return decode(self.model, extracted)

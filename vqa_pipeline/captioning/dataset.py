@@ -9,7 +9,7 @@ import pyarrow as pa
 from vqa_pipeline.captioning.settings import SPLITS, CaptionScenes, CaptionSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.caption_files import Caption, read_captions
-from vqa_pipeline.datasets.picture_files import folded_stem
+from vqa_pipeline.datasets.picture_names import folded_stem
 from vqa_pipeline.datasets.scene_files import draw_scenes
 from vqa_pipeline.datasets.schema import PICTURES
 from vqa_pipeline.hashes import hash_of

@@ -9,6 +9,8 @@ import torch
 from vqa_pipeline.captioning.beam import beam_search
 from vqa_pipeline.captioning.examples import PICTURES_AT_ONCE, as_maps
 from vqa_pipeline.captioning.saved import SavedCaptioner
+from vqa_pipeline.console import progress
+from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions
 
 
@@ -18,10 +20,22 @@ class Caption:
     log_probability: float
 
 
-def decode(model: SavedCaptioner, pictures: Iterable[Regions], beam: int) -> Iterator[Caption]:
+def decode(model: SavedCaptioner, pictures: Iterable[Regions]) -> Iterator[Caption]:
     card, waiting = model.card, iter(pictures)
     while some := list(islice(waiting, PICTURES_AT_ONCE)):
         with torch.no_grad():
             seen = model.network.see(as_maps(some).to(model.trunk.hardware.device))
-        for ids, score in zip(*beam_search(model.network, seen, beam, card.max_words), strict=True):
+        for ids, score in zip(
+            *beam_search(model.network, seen, card.beam, card.max_words), strict=True
+        ):
             yield Caption(" ".join(card.words[word] for word in ids), round(score, 4))
+
+
+def caption_store(
+    model: SavedCaptioner, store: FeatureStore, image_ids: list[str]
+) -> dict[str, str]:
+    """Of those pictures that the store has."""
+    stored = [image_id for image_id in image_ids if image_id in store]
+    pictures = (store[image_id] for image_id in progress(stored, "Captioning", "pictures"))
+    captions = zip(stored, decode(model, pictures), strict=True)
+    return {image_id: caption.text for image_id, caption in captions}

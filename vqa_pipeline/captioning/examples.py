@@ -18,16 +18,15 @@ from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.hardware import Hardware
 from vqa_pipeline.text.tokens import count_words, encode_words
-from vqa_pipeline.text.treebank import treebank_words
+from vqa_pipeline.text.treebank import BRACKETS, treebank_words
 
 PICTURES_AT_ONCE = 64
 
 
 def short_captions(table: pa.Table, max_words: int) -> tuple[list[str], list[list[str]]]:
     """The picture and the words of each caption that has 1 to `max_words`."""
-    sentences = map(
-        treebank_words, progress(table["caption"].to_pylist(), "Tokenising", "captions")
-    )
+    texts = progress(table["caption"].to_pylist(), "Tokenising", "captions")
+    sentences = ([w for w in treebank_words(text) if w not in BRACKETS] for text in texts)
     pairs = zip(table["image_id"].to_pylist(), sentences, strict=True)
     kept = [(image_id, words) for image_id, words in pairs if 0 < len(words) <= max_words]
     return [image_id for image_id, _ in kept], [words for _, words in kept]

@@ -3,31 +3,33 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.datasets.picture_files import folded_stem, number_in
+from vqa_pipeline.datasets.picture_names import coco_number, folded_stem
 
 
 def pictures_to_leave_out(captions: pa.Table, pictures: pa.Table, described: pa.Table) -> list[str]:
     """Those of the captions' own val and test, and those that VQA holds out among `described`.
 
-    VQA's copy may have been resized, or lie behind an address, so its name or number counts too.
+    A copy may have been resized, or lie behind an address, so it is not known by its key alone.
     """
 
-    def of(splits: list[str]) -> pa.Table:
+    def of(splits: list[str]) -> list[dict[str, str]]:
         ids = captions.filter(pc.field("split").isin(splits))["image_id"]
-        return pictures.filter(pc.field("image_id").isin(pc.unique(ids)))
+        return pictures.filter(pc.field("image_id").isin(pc.unique(ids))).to_pylist()
 
-    held = described.filter(pc.field("held_out"))
-    keys = {*of(["val", "test"])["key"].to_pylist(), *held["key"].to_pylist()}
-    names = {_file_stem(name) for name in held["name"].to_pylist()}
+    held = described.filter(pc.field("held_out")).to_pylist()
+    scored = [*of(["val", "test"]), *held]
+    marks = {mark for row in scored for mark in (row["key"], coco_number(row["name"])) if mark}
+    names = {_file_stem(row["name"]) for row in held}  # which are numbers in VQA's own files
     numbers = dict(
-        zip(*(captions[name].to_pylist() for name in ("image_id", "number")), strict=True)
+        zip(captions["image_id"].to_pylist(), captions["number"].to_pylist(), strict=True)
     )
-    return [
-        row["image_id"]
-        for row in of(["train"]).to_pylist()
-        if row["key"] in keys
-        or names & {_file_stem(row["name"]), number_in(row["name"]), str(numbers[row["image_id"]])}
-    ]
+
+    def is_scored(row: dict[str, str]) -> bool:
+        number = coco_number(row["name"])
+        known_as = {_file_stem(row["name"]), number, str(numbers[row["image_id"]])}
+        return row["key"] in marks or number in marks or not names.isdisjoint(known_as)
+
+    return [row["image_id"] for row in of(["train"]) if is_scored(row)]
 
 
 def _file_stem(name: str) -> str:

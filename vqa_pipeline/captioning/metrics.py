@@ -18,6 +18,8 @@ class CaptionScorer:
 
     def __init__(self, references: Sequence[Sequence[str]], meteor: bool) -> None:
         self.references = {n: list(map(_tokenised, own)) for n, own in enumerate(references)}
+        if not any(map(any, self.references.values())):
+            raise InputError("the captions to score against have no words")
         self.has_meteor = meteor
 
     def scores(self, captions: Sequence[str]) -> dict[str, float]:

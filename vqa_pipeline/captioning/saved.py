@@ -1,6 +1,6 @@
 """The captioner's folder. See docs/formats.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -59,6 +59,9 @@ class SavedCaptioner:
         network.load_state_dict(read_weights(folder, card.weights_sha256))
         network.to(trunk.hardware.device).eval()
         return cls(card, network, trunk, read_table(folder / SEEN_FILE))
+
+    def with_beam(self, beam: int) -> Self:
+        return replace(self, card=msgspec.structs.replace(self.card, beam=beam))
 
     def save(self, folder: Path, with_vgg: bool = False) -> None:
         with replacing_folder(folder) as partial:

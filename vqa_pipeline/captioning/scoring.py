@@ -6,12 +6,11 @@ from typing import Any
 import pyarrow as pa
 import torch
 
-from vqa_pipeline.captioning.decoding import decode
+from vqa_pipeline.captioning.decoding import caption_store
 from vqa_pipeline.captioning.examples import CaptionExamples, short_captions
 from vqa_pipeline.captioning.metrics import CaptionScorer
 from vqa_pipeline.captioning.saved import SavedCaptioner
 from vqa_pipeline.captioning.training import perplexity
-from vqa_pipeline.console import progress
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.training.seen import derangement
 
@@ -34,7 +33,7 @@ def score_captioners(
     short = short_captions(table.filter(store.has_pictures_of(table)), models[0].card.max_words)
 
     def scored(model: SavedCaptioner) -> tuple[list[str], dict[str, float]]:
-        described = caption_store(model, store, image_ids, beam)
+        described = caption_store(model.with_beam(beam), store, image_ids)
         captions = [described.get(image_id, "") for image_id in image_ids]
         scores = scorer.scores(captions)
         if short[0]:
@@ -53,13 +52,3 @@ def score_captioners(
     results = results.append_column("caption", pa.array(captions))
     results = results.append_column("plain_caption", pa.array(plain_captions))
     return summary | {"plain": plain_scores}, results
-
-
-def caption_store(
-    model: SavedCaptioner, store: FeatureStore, image_ids: list[str], beam: int
-) -> dict[str, str]:
-    """Of those pictures that the store has."""
-    stored = [image_id for image_id in image_ids if image_id in store]
-    pictures = (store[image_id] for image_id in progress(stored, "Captioning", "pictures"))
-    captions = zip(stored, decode(model, pictures, beam), strict=True)
-    return {image_id: caption.text for image_id, caption in captions}

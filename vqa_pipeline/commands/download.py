@@ -3,29 +3,37 @@
 from vqa_pipeline.captioning.settings import CaptionerSettings, CaptionSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.settings import FeatureSettings
+from vqa_pipeline.inputs import Input
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.plan import Plan
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 
 
-def download_everything(captions: bool) -> None:
+def download_everything() -> None:
     params = read_yaml(PARAMS)
-    plan, detector = Plan.of(params), DetectorSettings.read()
+    plan, detector, model = Plan.of(params), DetectorSettings.read(), ModelSettings.read()
     inputs = [*(source for sources in plan.inputs.values() for source in sources), *plan.pictures]
-    networks = {}
+    networks = _caption_network() if model.descriptions == "captions" else {}
     if plan.detector_source == "train" and detector.training.start:
         networks["detector.training.start"] = detector.training.start
     if plan.feature_source == "grid" and plan.detector_source != "saved":
         features = FeatureSettings.read()
         features = features.as_used_by(plan.saved_extractor) if plan.saved_extractor else features
         networks["features.grid.network"] = features.grid.network
+    _download(inputs, networks, model.pretrained_encoder)
 
-    if captions or ModelSettings.read().descriptions == "captions":
-        inputs += CaptionSettings.read().inputs()
-        if (vgg := CaptionerSettings.read().picture.network) != "scratch":
-            networks["captioner.picture.network"] = vgg
 
+def download_for_captioning() -> None:
+    _download(CaptionSettings.read().inputs(), _caption_network(), None)
+
+
+def _caption_network() -> dict[str, str]:
+    name = CaptionerSettings.read().picture.network
+    return {} if name == "scratch" else {"captioner.picture.network": name}
+
+
+def _download(inputs: list[Input], networks: dict[str, str], encoder: str | None) -> None:
     faults = []
     for source in {source.whole: source for source in inputs if source.is_remote}.values():
         try:
@@ -37,7 +45,7 @@ def download_everything(captions: bool) -> None:
 
         load_imagenet(name, parameter)
         print(f"{parameter}: {name} is in Hugging Face's cache")
-    if encoder := ModelSettings.read().pretrained_encoder:
+    if encoder:
         from vqa_pipeline.training.text_encoder import TextEncoder
 
         print(f"model.text_encoder: {TextEncoder.named(encoder).folder}")

@@ -42,7 +42,8 @@ def init_workspace(folder: Path, preset: str, assignments: Sequence[str]) -> Non
     if subprocess.run(["git", "init", "--quiet"], cwd=folder).returncode:
         raise InputError(f"`git init` failed in {folder}; its message is above")
     print(f"{folder} is a workspace with the {preset} preset. In it, run:")
-    print('  dvc repro\n  git add . && git commit -m "Baseline"')
+    print("  dvc repro    # or, for captions: dvc repro captioning/dvc.yaml")
+    print('  git add . && git commit -m "Baseline"')
 
 
 def update_workspace(folder: Path) -> None:

@@ -44,11 +44,18 @@ def read_at(revision: str, name: str) -> bytes:
 
 def recorded_stages(revision: str) -> dict[str, Any]:
     """What dvc.lock says that a revision's scores were made from. All of it must fit together."""
-    lock = parse_yaml(read_at(revision, "dvc.lock"), f"dvc.lock of {revision}")["stages"]
+
+    def recorded(lock: str) -> dict[str, Any]:
+        return parse_yaml(read_at(revision, lock), f"{lock} of {revision}")["stages"]
+
     params = dict(
         leaves(parse_yaml(read_at(revision, "params.yaml"), f"params.yaml of {revision}"))
     )
     ours = set(read_yaml(PROJECT / "dvc.yaml")["stages"]) - {"report"}
+    lock = recorded("dvc.lock")
+    if params.get("model.descriptions") == "captions":
+        ours |= {"caption_prepare", "caption_features", "caption_train", "caption_describe"}
+        lock |= recorded("captioning/dvc.lock")
     stages = {name: stage for name, stage in lock.items() if name in ours}
     made = {out["path"]: out["md5"] for stage in stages.values() for out in stage.get("outs", ())}
     for name, stage in stages.items():

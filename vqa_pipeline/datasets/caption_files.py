@@ -9,7 +9,8 @@ import msgspec
 import pyarrow as pa
 
 from vqa_pipeline.console import InputError, some_of
-from vqa_pipeline.datasets.picture_files import folded_stem, number_in
+from vqa_pipeline.datasets.picture_files import number_in
+from vqa_pipeline.datasets.picture_names import folded_stem
 from vqa_pipeline.datasets.schema import DESCRIPTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.datasets.table_cells import (
@@ -26,7 +27,8 @@ from vqa_pipeline.files import decode_json
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.limits import MAX_TEXT_LENGTH, require_few_questions
 
-CAPTION_COLUMN = r"(caption|description|sentence|text)s?([._]?[0-9]+)?"
+# The first of these that a table has; any number may follow it.
+CAPTION_COLUMNS = ("caption", "description", "sentence", "comment", "text")
 
 
 class Caption(NamedTuple):
@@ -61,7 +63,6 @@ class _Published(msgspec.Struct):
 
 
 def read_captions(source: Input) -> list[Caption]:
-    """Pictures with no caption are left out, but a caption with no text is an error."""
     content = _published(source)
     if content and content.annotations:
         captions = list(_coco(content, source))
@@ -69,15 +70,14 @@ def read_captions(source: Input) -> list[Caption]:
         captions = list(_karpathy(content, source))
     else:
         captions = list(_table(source))
+    captions = [caption for caption in captions if caption.text.strip()]
     if not captions:
         raise InputError(f"{source} holds no captions")
     require_few_questions(len(captions), source)
-    for caption in captions:
-        if not 0 < len(caption.text.strip()) <= MAX_TEXT_LENGTH:
-            fault = (
-                f"has over {MAX_TEXT_LENGTH:,} characters" if caption.text.strip() else "is empty"
-            )
-            raise InputError(f"{source}: a caption of {caption.name} {fault}")
+    if long := [caption.name for caption in captions if len(caption.text) > MAX_TEXT_LENGTH]:
+        raise InputError(
+            f"{source}: a caption of {long[0]} has over {MAX_TEXT_LENGTH:,} characters"
+        )
     return captions
 
 
@@ -140,11 +140,13 @@ def _karpathy(content: _Published, source: Input) -> Iterator[Caption]:
 
 def _table(source: Input) -> Iterator[Caption]:
     def columns(header: Sequence[str]) -> tuple[list[int], list[int], list[int]]:
-        pictures, ids, captions, splits = (
-            [n for n, name in enumerate(header) if re.fullmatch(pattern, plain_name(name))]
-            for pattern in (PICTURE_COLUMN, "image_id", CAPTION_COLUMN, "split")
-        )
-        return pictures or ids, captions, splits
+        def named(*patterns: str) -> list[int]:
+            names = list(enumerate(map(plain_name, header)))
+            found = ([n for n, name in names if re.fullmatch(one, name)] for one in patterns)
+            return next(filter(None, found), [])
+
+        captions = named(*(f"{name}s?([._]?[0-9]+)?" for name in CAPTION_COLUMNS))
+        return named(PICTURE_COLUMN, "image_id"), captions, named("split")
 
     sheet = read_sheet(source, lambda header: all(columns(header)[:2]))
     pictures, captions, splits = columns(sheet.header)

@@ -111,11 +111,6 @@ def without_extension(name: str) -> str:
     return name.rpartition(".")[0] if is_picture(name) else name
 
 
-def folded_stem(name: str) -> str:
-    """What 1.jpg, ./1.JPG and 1 have in common, since they may all name one file."""
-    return without_extension(os.path.normpath(name).casefold())
-
-
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from vqa_pipeline.console import InputError, PictureError, some_of
 from vqa_pipeline.datasets.picture_files import Pictures, is_picture
+from vqa_pipeline.datasets.picture_names import coco_number
 from vqa_pipeline.hashes import hash_of
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.tables import read_table
@@ -46,7 +47,11 @@ def with_keys(listed: pa.Table, settings: PictureHomes, needs_files: bool) -> pa
         if all(source.is_remote for source in sources):
             # An address stands for its content, so a clone with the features downloads nothing.
             addresses = [source.whole for source in sources]
-            found = [hash_of([addresses, image_id]) for image_id in ids]
+            if settings.section == "captions":  # as VQA knows them, so that the two share a pool
+                known_as = [coco_number(name) or name for name in names]
+            else:
+                known_as = ids
+            found = [hash_of([addresses, name]) for name in known_as]
         else:
             asked_about = ids if settings.section == "dataset" else ()
             found = keys_of(Pictures(sources, settings.numbers_pictures), names, asked_about)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from vqa_pipeline.console import InputError, progress, some_of
 from vqa_pipeline.datasets import own_table, visual_genome, vizwiz, vqa_json
-from vqa_pipeline.datasets.picture_files import folded_stem
+from vqa_pipeline.datasets.picture_names import folded_stem
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.hashes import hash_of

@@ -49,11 +49,6 @@ def encode_record(regions: Regions) -> bytes:
     return header + b"".join(array.tobytes() for array in (*arrays, features))
 
 
-def as_stored(regions: Regions) -> Regions:
-    """Rounded as in a store."""
-    return decode_record(encode_record(regions))
-
-
 def decode_record(record: bytes | memoryview) -> Regions:
     """The arrays are read-only views of `record`."""
     count, feature_width, width, height, *labelled = _HEADER.unpack_from(record)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.models.counting import OBJECTS, Counting
-from vqa_pipeline.models.kernels import Dropout
-from vqa_pipeline.models.layers import Network, NormedLinear, RegionFeatures, recur
+from vqa_pipeline.models.kernels import Dropout, recur
+from vqa_pipeline.models.layers import Network, NormedLinear, RegionFeatures
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 

@@ -12,14 +12,13 @@ B is the batch size, R the number of region rows, F the feature width and d the 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, linear
+from vqa_pipeline.models.kernels import Dropout, linear, recur
 from vqa_pipeline.models.layers import (
     Network,
     NormedLinear,
     RegionFeatures,
     attention_pool,
     last_state,
-    recur,
 )
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_pipeline.models.counting import OBJECTS, Counting
-from vqa_pipeline.models.kernels import Dropout, Linear
-from vqa_pipeline.models.layers import Network, RegionFeatures, attention_pool, last_state, recur
+from vqa_pipeline.models.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.layers import Network, RegionFeatures, attention_pool, last_state
 from vqa_pipeline.models.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 

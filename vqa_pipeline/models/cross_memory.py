@@ -12,14 +12,13 @@ Attention sees groups of G questions, padded to L places.
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.kernels import Dropout, Linear, attend, working_type
+from vqa_pipeline.models.kernels import Dropout, Linear, attend, recur, working_type
 from vqa_pipeline.models.layers import (
     BoxGeometry,
     Mlp,
     Network,
     attention_pool,
     join_heads,
-    recur,
     split_heads,
 )
 from vqa_pipeline.models.packing import Batch, Packing

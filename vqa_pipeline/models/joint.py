@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, Linear
-from vqa_pipeline.models.layers import Network, RegionFeatures, last_state, mean_pool, recur
+from vqa_pipeline.models.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.layers import Network, RegionFeatures, last_state, mean_pool
 from vqa_pipeline.models.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 

@@ -1,4 +1,4 @@
-"""Linear layers, dropout and attention, each in the form that its device runs fastest."""
+"""Linear and recurrent layers, dropout and attention, in the form that a device runs fastest."""
 
 import numpy as np
 import torch
@@ -72,6 +72,13 @@ def attend(
     bias = hidden if bias is None else hidden + bias
     weights = (scores.unflatten(2, key.shape[2:4]) + bias).softmax(-2)  # [B, h, N, Lk, Lq]
     return drop(weights).mT @ value
+
+
+def recur(network: nn.RNNBase, vectors: Tensor) -> Tensor:
+    """Every state [B, L, width]. It runs forwards, so padding on the right reaches no real word."""
+    dtype = working_type(vectors)
+    with torch.autocast("cuda", enabled=False):  # cuDNN would take float16, which underflows
+        return network(vectors.float())[0].to(dtype)
 
 
 def working_type(x: Tensor) -> torch.dtype:

@@ -75,13 +75,6 @@ class NormedLinear(nn.Linear):
         return self.weight * (self.gain / self.weight.norm())
 
 
-def recur(network: nn.RNNBase, vectors: Tensor) -> Tensor:
-    """Every state [B, L, width]. It runs forwards, so padding on the right reaches no real word."""
-    dtype = working_type(vectors)
-    with torch.autocast("cuda", enabled=False):  # cuDNN would take float16, which underflows
-        return network(vectors.float())[0].to(dtype)
-
-
 def last_state(states: Tensor, is_real: Tensor) -> Tensor:
     """[B, L, width] -> [B, width], at each sequence's last real place."""
     is_last = is_real & ~nn.functional.pad(is_real[:, 1:], (0, 1))

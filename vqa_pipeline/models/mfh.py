@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, Linear
-from vqa_pipeline.models.layers import Mlp, Network, RegionFeatures, attention_pool, recur
+from vqa_pipeline.models.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.layers import Mlp, Network, RegionFeatures, attention_pool
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 

@@ -27,6 +27,8 @@ class OwnModel(Network):
                 f"model.options by name: {error}"
             ) from None
         self.module = kind(*given, **options)
+        if any(map(nn.parameter.is_lazy, self.module.parameters())):
+            raise InputError(f"{settings.name} has a lazy layer; give that its number of inputs")
 
     def forward(self, batch: Batch) -> Tensor:
         is_region = batch.regions.mask

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, Linear, attend, working_type
+from vqa_pipeline.models.kernels import Dropout, Linear, attend, recur, working_type
 from vqa_pipeline.models.layers import (
     Mlp,
     Network,
@@ -20,7 +20,6 @@ from vqa_pipeline.models.layers import (
     attention_pool,
     join_heads,
     mean_pool,
-    recur,
     split_heads,
 )
 from vqa_pipeline.models.packing import Batch, Packing, Text

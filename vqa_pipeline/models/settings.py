@@ -31,7 +31,7 @@ class RadaSettings(Settings):
     relations: bool = True
     guided: bool = True
     rank: PositiveInt = 64
-    description_tokens: Annotated[int, Field(ge=3, le=512)] = 64
+    description_tokens: Annotated[int, Field(ge=3, le=512)] = 256
 
     @model_validator(mode="after")
     def _each_side_has_a_branch(self) -> Self:

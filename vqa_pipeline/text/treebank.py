@@ -33,6 +33,7 @@ _TOKEN = regex.compile(
     )
 )
 _SPELLED = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
+BRACKETS = frozenset(_SPELLED.values())
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2026", "''\"\",,,")
 _DROPPED = {*"'\"`.?!,:-;"}  # the scorer's list also has the brackets, but in the wrong case
 _INITIALS = regex.compile(r"(?<=\b[A-Z]+)&(?=[A-Z])")  # AT&T is one word, and salt&pepper three

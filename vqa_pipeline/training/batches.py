@@ -88,7 +88,7 @@ class Examples:
             batch = make_batch(token_ids, [self.store.at(row) for row in pictures], shape)
         if not self.texts:
             return batch
-        return with_texts(batch, self.texts.of(questions), self.texts.longest if shape else None)
+        return with_texts(batch, self.texts.of(questions), self.texts.static_places)
 
     def on_device(self, batch: Batch, hardware: Hardware) -> Batch:
         batch = tree_map(lambda tensor: tensor.to(hardware.device, non_blocking=True), batch)

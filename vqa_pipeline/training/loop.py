@@ -1,6 +1,7 @@
 """The one training loop of every answering model."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -41,6 +42,8 @@ def train(
     step, take = fastest_step(network.train(), hardware, settings, settings.epochs * steps)
     examples = examples.resident_if_possible(hardware)
     shapes = plan_shapes(examples, settings, rank.count) if isinstance(take, CapturedStep) else []
+    if shapes and examples.texts:
+        examples = replace(examples, texts=examples.texts.with_static_places())
 
     def batches(epoch: int, start: int) -> Iterator[tuple[Batch, Tensor]]:
         order = shares(examples, settings, epoch, rank.count)[rank.index]

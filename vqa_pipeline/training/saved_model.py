@@ -1,5 +1,6 @@
 """The model folder: the network, its vocabularies, and its extractor. See docs/formats.md."""
 
+import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -50,7 +51,9 @@ class SavedModel:
         encoder = _encoder(folder, settings, card)
         return cls(card, network.eval(), read_table(folder / SEEN_FILE), encoder, sources)
 
-    def save(self, folder: Path, beside: Mapping[str, Path] | None = None) -> None:
+    def save(
+        self, folder: Path, beside: Mapping[str, Path] | None = None, with_encoder: bool = False
+    ) -> None:
         """`beside` names folders to link in: with its detector, a model makes its own features."""
         with replacing_folder(folder) as partial:
             weights = write_weights(partial, self.network)
@@ -60,6 +63,11 @@ class SavedModel:
             for name, other in (beside or {}).items():
                 for file in other.iterdir():
                     link(file, partial / name / file.name)
+            # One that came in a model folder has a name that may mean nothing here.
+            if self.encoder and (with_encoder or self.encoder.folder.name == ENCODER_FOLDER):
+                (partial / ENCODER_FOLDER).mkdir()
+                for file in self.encoder.files:
+                    shutil.copyfile(file, partial / ENCODER_FOLDER / file.name)
             for name, source in self.sources.items():
                 (partial / CODE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
                 (partial / CODE_FOLDER / name).write_bytes(source)

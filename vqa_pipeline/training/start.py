@@ -10,7 +10,7 @@ from vqa_pipeline.console import InputError
 from vqa_pipeline.models.catalogue import NETWORKS, build_network
 from vqa_pipeline.models.layers import Network
 from vqa_pipeline.models.own import OwnModel
-from vqa_pipeline.models.settings import ModelSettings, Sizes
+from vqa_pipeline.models.settings import MCAN, ModelSettings, Sizes
 from vqa_pipeline.training.saved_model import SavedModel
 
 # For each name in train.freeze, the modules that it holds.
@@ -41,7 +41,8 @@ class Vocabularies:
 
 def carried_settings(saved: SavedModel, given: ModelSettings) -> ModelSettings:
     own = saved.network.settings
-    if NETWORKS.get(own.name) != NETWORKS.get(given.name):
+    has_more = given.name == "mcan" and own.model_dump(include=set(MCAN)) != MCAN
+    if has_more or NETWORKS.get(own.name) != NETWORKS.get(given.name):
         raise InputError(f"model.name is {given.name}, but train.init_from holds a {own.name}")
     free = given.model_dump(include=FREE_IN_FINE_TUNING | ({"name"} if own.is_own else set()))
     return own.model_copy(update=free)

@@ -63,13 +63,19 @@ class TrainingStep:
         return loss.detach()
 
     def _optimiser(self, settings: Optimisation) -> torch.optim.Optimizer:
-        options: dict[str, Any] = {
-            "lr": self.rate,
-            "weight_decay": settings.weight_decay * self.terms,
+        # Decay would wipe out the vector of every word that training seldom meets.
+        tables = {
+            layer.weight for layer in self.network.modules() if isinstance(layer, nn.Embedding)
         }
+        decay = settings.weight_decay * self.terms
+        groups: list[dict[str, Any]] = [
+            {"params": [w for w in self.weights if w not in tables], "weight_decay": decay},
+            {"params": [w for w in self.weights if w in tables]},
+        ]
+        options: dict[str, Any] = {"lr": self.rate}
         if settings.optimiser == "sgd":
-            return torch.optim.SGD(self.weights, fused=True, **options)
+            return torch.optim.SGD(groups, fused=True, **options)
         options |= {"betas": tuple(settings.betas), "eps": 1e-9, "capturable": self.hardware.on_gpu}
         if settings.optimiser == "adamax":
-            return torch.optim.Adamax(self.weights, **options)
-        return torch.optim.Adam(self.weights, fused=True, **options)
+            return torch.optim.Adamax(groups, **options)
+        return torch.optim.Adam(groups, fused=True, **options)

@@ -1,8 +1,7 @@
 """The text that some models read besides word ids: a description, or the encoded question."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -19,13 +18,14 @@ class Texts:
     distinct: list[np.ndarray] | KeptEncodings  # each [tokens, width], or word ids [tokens]
     numbers: np.ndarray  # [questions] into those
     of_pictures: bool
+    static_places: int | None = None
+
+    def with_static_places(self) -> "Texts":
+        longest = max(len(self.distinct[number]) for number in range(len(self.distinct)))
+        return replace(self, static_places=longest)
 
     def of(self, questions: np.ndarray) -> list[np.ndarray]:
         return [self.distinct[number] for number in self.numbers[questions].tolist()]
-
-    @cached_property
-    def longest(self) -> int:
-        return max(len(self.distinct[number]) for number in range(len(self.distinct)))
 
 
 @dataclass(frozen=True)
