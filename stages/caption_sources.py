@@ -19,7 +19,8 @@ def main() -> None:
     check_params(params := read_yaml(PARAMS))
     settings, captioner = CaptionSettings.read(params), CaptionerSettings.read(params)
     protect_from_stages(settings.inputs())
-    adopt_shards(DATA / "features_origin.json", DATA / "features")
+    if (DATA / "features").is_dir():  # and not a placeholder
+        adopt_shards(DATA / "features_origin.json", DATA / "features")
     stamps = {
         "captions": stamp("captions", list(settings.files().values())),
         "meteor": captioner.evaluate.meteor and bool(shutil.which("java")),

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from vqa_pipeline.features.adopting import adopt_shards
-from vqa_pipeline.inputs import stamp
+from vqa_pipeline.inputs import STAMPS, stamp
 from vqa_pipeline.params import PARAMS, read_yaml
+from vqa_pipeline.placeholders import NOT_RUN
 from vqa_pipeline.plan import Plan
 
 from .running import run_stage, write_stamps
@@ -22,6 +23,7 @@ def main() -> None:
         "saved_extractor": plan.saved_extractor,
     }
     write_stamps("dvc.yaml", stamps | choices)
+    (STAMPS / "not_run.txt").write_bytes(NOT_RUN)
 
 
 if __name__ == "__main__":

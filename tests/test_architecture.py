@@ -40,6 +40,12 @@ def test_answering_depends_on_no_captioning_code():
         assert not [dep for dep in stage.get("deps", ()) if "/captioning/" in dep]
 
 
+def test_every_cached_output_of_captioning_has_a_recorded_hash():
+    recorded = read_yaml(PROJECT / "captioning/dvc.lock")["stages"]
+    for name, stage in read_yaml(PROJECT / "captioning/dvc.yaml")["stages"].items():
+        assert set(stage["outs"]) <= {out["path"] for out in recorded[name]["outs"]}
+
+
 def test_only_the_detector_imports_detectron2():
     importers = [p for p in PACKAGE if any(n.startswith("detectron2") for n in imported_names(p))]
     assert importers

@@ -131,6 +131,7 @@ def photographs(reference, tmp_path_factory):
     for split in ("train", "val"):
         content = json.loads((source / f"captions_{split}2017.json").read_text())
         content["images"] = content["images"][:8]
+        del content["categories"]  # with which pycocotools takes it for a file of boxes
         ids = {picture["id"] for picture in content["images"]}
         content["annotations"] = [one for one in content["annotations"] if one["image_id"] in ids]
         for one in content["annotations"] if split == "val" else ():

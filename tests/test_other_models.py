@@ -60,9 +60,15 @@ def test_a_name_alone_trains_scores_reports_and_answers_without_extracting(works
     )
 
 
-def test_the_readmes_comparisons_do_not_complain_of_the_caption_pipeline(workspace):
-    for command in ("metrics", "plots"):
-        assert "failed" not in workspace.run("dvc", command, "diff").stderr
+def test_dvc_does_not_complain_of_a_caption_pipeline_that_has_not_run(workspace):
+    for command in ("metrics diff", "plots diff", "checkout"):
+        assert not re.search("failed|WARN", workspace.run("dvc", *command.split()).stderr)
+    assert "not a captioner folder" in workspace.error("vqa", "caption", PICTURE)
+    workspace.set({f"captions.scenes.{split}": 2 for split in ("train", "val", "test")})
+    assert workspace.repro("captioning/dvc.yaml:caption_features").extracted == 6
+    workspace.run("git", "checkout", ".")
+    workspace.run("dvc", "checkout")
+    assert "makes this" in (workspace / "data/captioning/features").read_text()
 
 
 def test_rada_reads_a_file_of_descriptions_through_an_encoder_that_its_export_keeps(workspace):

@@ -196,7 +196,7 @@ def test_a_pulled_clone_trains_without_extracting_and_extracts_only_what_is_new(
     )
     clone.run("dvc", "config", "--local", "core.hardlink_lock", "false")
     unlinked = {"PYTHONPATH": str(tmp_path)}
-    clone.run("dvc", "pull", "--allow-missing", **unlinked)
+    clone.run("dvc", "pull", **unlinked)
     clone.set({"train.epochs": 1})
     assert clone.repro(**unlinked).stages == {"train", "evaluate", "report"}
     clone.set({"dataset.scenes.val": 5})

@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 from tests.imports import PROJECT
-from vqa_pipeline.commands.init import NO_SCORES_YET
 from vqa_pipeline.hashes import hash_file
 from vqa_pipeline.installed import PIPELINES
 from vqa_pipeline.params import read_yaml
+from vqa_pipeline.placeholders import write_placeholders
 from vqa_pipeline.presets import assign, compose, write_params
 
 ALWAYS_RUN = {"sources", "images", "caption_sources", "caption_images"}
@@ -44,10 +44,9 @@ class Workspace:
             shutil.copytree(PROJECT / name, folder / name, ignore=ignore)
         (folder / ".dvc").mkdir()
         (folder / "captioning").mkdir()
-        for name, content in NO_SCORES_YET.items():
-            (folder / name).write_text(content)
         for name in (*PIPELINES, ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             shutil.copy(PROJECT / name, folder / name)
+        write_placeholders(folder / "captioning")
         write_params(folder / "params.yaml", compose(preset))
         workspace = cls(folder)
         workspace.set(changes)

@@ -9,6 +9,7 @@ from typing import Any
 from vqa_pipeline.console import InputError
 from vqa_pipeline.installed import CODE, PIPELINES, PROJECT, outputs_of, workspace_pipeline
 from vqa_pipeline.params import PARAMS, read_yaml
+from vqa_pipeline.placeholders import write_placeholders
 from vqa_pipeline.presets import compose, write_params
 
 COPIED = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
@@ -21,11 +22,6 @@ WRITTEN = (
     "metrics",
     ".vqa",
 )  # now, or by the stages
-# `dvc metrics diff` and `dvc plots diff` would complain of their absence.
-NO_SCORES_YET = {
-    "captioning/scores.json": "{}\n",
-    "captioning/training.csv": "epoch,val_perplexity\n",
-}
 
 
 def init_workspace(folder: Path, preset: str, assignments: Sequence[str]) -> None:
@@ -90,6 +86,4 @@ def _write_pipelines(folder: Path) -> None:
             merged = {"deps": list(dict.fromkeys([*stage.get("deps", ()), *added]))}
             pipeline["stages"][name] = stage | (merged if added else {})
         write_params(folder / file, pipeline)
-    for name, content in NO_SCORES_YET.items():
-        if not (folder / name).exists():
-            (folder / name).write_text(content)
+    write_placeholders(folder / "captioning")
