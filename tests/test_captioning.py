@@ -183,5 +183,5 @@ def test_the_report_shows_both_models_and_grad_cam_and_keeps_captions_as_text(ph
         assert page.locator(".reference").first.inner_text().startswith("<img src=x")
         assert page.locator("svg").count() == 3
         assert page.locator(".strip").count() == 4 * 3
-        assert re.search(r"VGG-16, P = 0\.\d+\s+with CBAM, P = 0\.\d+", page.inner_text("body"))
+        assert re.search(r"VGG-16 P=0\.\d+\s+with CBAM P=0\.\d+", page.inner_text("body"))
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

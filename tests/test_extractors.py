@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 import torch
+import torchvision
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -238,3 +239,17 @@ def test_skipped_pictures_move_no_shard_when_extraction_is_interrupted(monkeypat
     pictures = [Picture(str(n), f"key{n}", partial(read, n)) for n in range(11)]
     home, stops = Path.cwd(), {7}
     assert shards("interrupted") == shards("undisturbed")
+
+
+def test_the_last_hidden_layer_is_one_region_with_vgg_16s_4096():
+    params = compose("joint-vgg-lstm", ["features.precision=float32"])
+    extractor = load_extractor("grid", FeatureSettings.read(params), Path("none"))
+    picture = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
+    vgg = torchvision.models.vgg16().eval()
+    pairs = zip(vgg.state_dict().items(), extractor.network.state_dict().values(), strict=True)
+    vgg.load_state_dict({name: ours.reshape(like.shape) for (name, like), ours in pairs})
+    vgg.classifier[-1] = torch.nn.Identity()
+    pixels = torchvision.models.VGG16_Weights.DEFAULT.transforms(resize_size=(224, 224))(picture)
+    regions = extractor(picture)
+    assert regions.boxes.tolist() == [[0, 0, 300, 200]]
+    np.testing.assert_allclose(regions.features, vgg(pixels[None]).detach(), atol=1e-3)

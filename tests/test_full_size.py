@@ -190,3 +190,43 @@ def test_vqa2_preset_with_only_its_addresses_changed(reference, tmp_path):
     assert (len(store), store["42"].features.shape[1], scores["questions"]) == (233, 2048, 250)
     assert store["42"].attributes is not None
     assert len(workspace.json("data/results/test.json")) == 262
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("rada", marks=needs_detectron2),
+        "mcan",
+        "joint",
+        "butd",
+        "mfh",
+        "ban",
+        "counter",
+    ],
+)
+def test_each_model_sees_by_its_name_alone(demo, tmp_path, name):
+    workspace = demo.copy(tmp_path / "copy")
+    workspace.set({"model.name": name})
+    assert workspace.repro().stages == {"train", "evaluate", "report"}
+    assert workspace.scores()["overall"] > workspace.scores()["shuffled_images"] + 15
+
+
+def test_caption_demo_sees(tmp_path):
+    workspace = Workspace.create(tmp_path / "demo", "demo", {})
+    workspace.repro("captioning/dvc.yaml", OMP_NUM_THREADS=str(os.cpu_count()), HF_HUB_OFFLINE="1")
+    print(scores := workspace.json("captioning/scores.json"))
+    assert scores["cider"] > 2 * scores["shuffled_images"]
+
+
+def test_the_captioner_sees_photographs(reference, tmp_path):
+    changes = {
+        "captions.root": reference / "data/coco-captions-256",
+        "captions.train.captions": "captions_val2014.json",
+        "captions.train.images": "val2014",
+        "captions.holdout": 0.2,
+        "captioner.words.max_words": 16,
+    }
+    workspace = Workspace.create(tmp_path / "coco", "caption-table", changes)
+    workspace.repro("captioning/dvc.yaml", OMP_NUM_THREADS=str(os.cpu_count()))
+    print(scores := workspace.json("captioning/scores.json"))
+    assert scores["cider"] > scores["shuffled_images"] + 0.3

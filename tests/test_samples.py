@@ -8,6 +8,8 @@ import torch
 
 from tests.conftest import needs_detectron2
 from tests.imports import PROJECT
+from vqa_pipeline.captioning.captioner import Captioner
+from vqa_pipeline.evaluation.explaining import explain
 from vqa_pipeline.features import FeatureStore
 from vqa_pipeline.features.settings import FeatureSettings
 from vqa_pipeline.presets import compose
@@ -17,13 +19,13 @@ from vqa_pipeline.training.saved_model import SavedModel
 from vqa_pipeline.vision.extraction import load_extractor
 from vqa_pipeline.vision.pictures import decode_picture
 
-SAMPLES = sorted((PROJECT / "tests/samples").iterdir())
-pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+SAMPLES = PROJECT / "tests/samples"
+FIRST = SAMPLES / "version-1"
 
 
-def test_a_saved_store_and_model_give_what_they_gave(sample):
-    expected = json.loads((sample / "expected.json").read_text())
-    store, model = FeatureStore(sample / "features"), SavedModel.load(sample / "model")
+def test_a_saved_store_and_model_give_what_they_gave():
+    expected = json.loads((FIRST / "expected.json").read_text())
+    store, model = FeatureStore(FIRST / "features"), SavedModel.load(FIRST / "model")
     assert {name: regions.boxes.tolist() for name, regions in store.items()} == expected["boxes"]
     assert [store.manifest.object_names[n] for n in store["0"].objects.ids] == expected["objects"]
     model.require_extractor_of(store)
@@ -37,11 +39,31 @@ def test_a_saved_store_and_model_give_what_they_gave(sample):
 
 
 @needs_detectron2
-def test_a_saved_models_detector_makes_the_same_features(sample):
-    store = FeatureStore(sample / "features")
+def test_a_saved_models_detector_makes_the_same_features():
+    store = FeatureStore(FIRST / "features")
     params = compose("base", ["features.precision=float32"])
     settings = FeatureSettings.read(params).as_used_by(store.manifest.extractor)
-    extractor = load_extractor("regions", settings, sample / "model/detector")
+    extractor = load_extractor("regions", settings, FIRST / "model/detector")
     assert extractor.identity == store.manifest.extractor
-    regions = extractor(decode_picture((sample / "0.png").read_bytes()))
+    regions = extractor(decode_picture((FIRST / "0.png").read_bytes()))
     np.testing.assert_allclose(regions.features, store["0"].features, atol=1e-2, rtol=1e-2)
+
+
+def test_a_saved_model_of_each_kind_gives_what_it_gave():
+    expected = json.loads((SAMPLES / "version-2/expected.json").read_text())
+    asked = (
+        [expected["question"]],
+        [FeatureStore(FIRST / "features")["0"]],
+        [],
+        1,
+        [expected["description"]],
+    )
+    for name, logits in expected["logits"].items():
+        _, seen = explain(SavedModel.load(SAMPLES / "version-2" / name), *asked)
+        assert seen.logits[0].tolist() == pytest.approx(logits, abs=1e-4), name
+
+
+def test_a_saved_captioner_gives_what_it_gave():
+    folder = SAMPLES / "captioner-version-1"
+    expected = json.loads((folder / "expected.json").read_text())
+    assert vars(Captioner(folder).caption(FIRST / "0.png")) == pytest.approx(expected, abs=1e-3)

@@ -32,7 +32,7 @@ def make_caption_report(
 ) -> str:
     """`models` and `curves` are the captioner's, then the plain one's."""
     texts = {OURS: results["caption"], PLAIN: results["plain_caption"]}
-    texts["People"] = results["references"].explode()
+    texts["References"] = results["references"].explode()
     charts = {"Caption lengths in words, % of captions": line_chart(_lengths(texts))}
     for title, column in (("Perplexity on val", "val_perplexity"), ("Training loss", "loss")):
         lines = [curve.set_index("epoch")[column] for curve in curves]
@@ -78,7 +78,7 @@ def _explain(
     if isinstance(top := models[0].network.picture, VggTop):
         heats = class_heats(top, maps)[: 1 + models[0].card.cbam]
         strips[f"ImageNet class: {heats[0].name}"] = [
-            (f"{title}, P = {one.score:.3f}", drawn(one.heat))
+            (f"{title} P={one.score:.3f}", drawn(one.heat))
             for title, one in zip(("VGG-16", "with CBAM"), heats, strict=False)
         ]
     captions = {OURS: row["caption"].split(), PLAIN: row["plain_caption"].split()}
