@@ -169,6 +169,13 @@ def test_only_the_models_that_count_tell_one_object_from_two_alike(name, counts)
     assert torch.allclose(one, two, atol=1e-5) != counts
 
 
+@pytest.mark.parametrize("name", ["joint", "mfh", "counter"])
+def test_the_softmax_models_start_with_scores_that_add_up_to_about_one(name):
+    network = network_of(name)
+    totals = network(batch_of(network, sorted_work(0, 3))).sigmoid().sum(1)
+    assert totals.tolist() == pytest.approx([1] * 3, abs=0.2)
+
+
 def test_mfh_scores_two_blocks_of_unit_length_and_the_second_depends_on_the_first():
     network, blocks = network_of("mfh"), []
     batch = batch_of(network, sorted_work(7, 3))

@@ -9,7 +9,13 @@ from torch.nn import functional
 
 from vqa_pipeline.models.counting import OBJECTS, Counting
 from vqa_pipeline.models.kernels import Dropout, Linear, recur
-from vqa_pipeline.models.layers import Network, RegionFeatures, attention_pool, last_state
+from vqa_pipeline.models.layers import (
+    Network,
+    RegionFeatures,
+    attention_pool,
+    last_state,
+    start_answers_unlikely,
+)
 from vqa_pipeline.models.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -36,6 +42,7 @@ class Counter(Network):
             for name, tensor in layer.named_parameters():
                 for part in tensor.chunk(3 if layer is self.rnn else 1):  # each gate by itself
                     (nn.init.zeros_ if "bias" in name else nn.init.xavier_uniform_)(part)
+        start_answers_unlikely(self.classifier)
 
     def forward(self, batch: Batch) -> Tensor:
         drop, regions = self.dropout, batch.regions

@@ -15,7 +15,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_pipeline.models.kernels import Dropout, Linear, recur
-from vqa_pipeline.models.layers import Network, RegionFeatures, last_state, mean_pool
+from vqa_pipeline.models.layers import (
+    Network,
+    RegionFeatures,
+    last_state,
+    mean_pool,
+    start_answers_unlikely,
+)
 from vqa_pipeline.models.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -40,6 +46,7 @@ class Joint(Network):
         self.dropout = Dropout(settings.dropout)
         self.classifier_dropout = Dropout(settings.classifier_dropout)
         self.classifier = Linear(settings.fused_width, sizes.answers)
+        start_answers_unlikely(self.classifier)
 
     def forward(self, batch: Batch) -> Tensor:
         own, sides = self.settings.joint, []

@@ -1,5 +1,6 @@
 """What the answering models have in common. Rows are packed (see packing.py)."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -73,6 +74,14 @@ class NormedLinear(nn.Linear):
 
     def normed_weight(self) -> Tensor:
         return self.weight * (self.gain / self.weight.norm())
+
+
+def start_answers_unlikely(classifier: nn.Linear) -> None:
+    """For a model that was published with a softmax, which this does not change.
+
+    With a sigmoid, its bounded features would be spent on pushing every answer down from a half.
+    """
+    nn.init.constant_(classifier.bias, -math.log(classifier.out_features))
 
 
 def last_state(states: Tensor, is_real: Tensor) -> Tensor:

@@ -10,7 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_pipeline.models.kernels import Dropout, Linear, recur
-from vqa_pipeline.models.layers import Mlp, Network, RegionFeatures, attention_pool
+from vqa_pipeline.models.layers import (
+    Mlp,
+    Network,
+    RegionFeatures,
+    attention_pool,
+    start_answers_unlikely,
+)
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -30,6 +36,7 @@ class Mfh(Network):
         self.first = FactorisedBilinear(g * v_width, q_width, settings)
         self.second = FactorisedBilinear(g * v_width, q_width, settings)
         self.classifier = Linear(2 * o, sizes.answers)
+        start_answers_unlikely(self.classifier)
 
     def forward(self, batch: Batch) -> Tensor:
         words, regions = batch.words, batch.regions

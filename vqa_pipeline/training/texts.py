@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.text.tokens import count_words, encode, list_words, tokenise
@@ -43,8 +42,9 @@ class TextReader:
         else:
             how = Encoding(MOST_TOKENS, pooled=self.settings.joint.question == "mean")
             texts = [" ".join(text.split()[: self.max_tokens]) for text in texts]
-        numbers, distinct = pd.factorize(np.array(texts, object))
-        return Texts(self._encode(distinct.tolist(), how, keep), numbers, is_description)
+        distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+        numbers = np.array([distinct[text] for text in texts])
+        return Texts(self._encode(list(distinct), how, keep), numbers, is_description)
 
     def _encode(
         self, texts: list[str], how: Encoding, keep: bool

@@ -18,7 +18,6 @@ from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.hardware import Hardware, choose_hardware
 from vqa_pipeline.vision.cells import cells_as_regions, normalised_pixels
-from vqa_pipeline.vision.imagenet import load_imagenet
 
 CACHED_LAYERS = 26  # of timm's `features`: conv5_1 and its ReLU are the last
 VGG_SIZE, SCRATCH_SIZE, PATCH = 224, 96, 4
@@ -33,6 +32,8 @@ class Trunk:
         self.attribute_names: list[str] = []
         self.vgg: Any = None
         if network != "scratch":
+            from vqa_pipeline.vision.imagenet import load_imagenet
+
             self.vgg = load_imagenet(network, "captioner.picture.network", saved)
             digest = hashlib.sha256()
             for tensor in self.vgg.state_dict().values():
