@@ -116,7 +116,8 @@ model:
   pool_width: 512
   fused_width: 1024
   dropout: 0.1
-  # The rest is for the other models.
+  # The rest is for the other models, and options go to your own.
+  options: {}
   classifier_dropout: 0.0
   text_encoder: google-bert/bert-base-uncased  # frozen: any such model or folder; or learned, a small LSTM
   descriptions: labels  # what rada reads: labels (the detector's), file (dataset.descriptions) or captions (generated)
@@ -140,7 +141,6 @@ model:
   ban:
     glimpses: 8
     counting: true
-  options: {}  # passed to your own model
 
 train:
   splits: [train]

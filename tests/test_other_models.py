@@ -49,10 +49,12 @@ def assert_asking_repeats_evaluate(workspace, model="data/model", described=None
 
 @pytest.mark.parametrize("name", [pytest.param("rada", marks=needs_detectron2), "joint", "counter"])
 def test_a_name_alone_trains_scores_reports_and_answers_without_extracting(workspace, name):
-    workspace.set({"model.name": name, "train.loss": "softmax"})
+    workspace.set({"model.name": name, "train.loss": "softmax", "model.options.left_over": 1})
     assert workspace.repro().stages == MODEL
     assert f"{name} ·" in (workspace / "data/report.html").read_text()
     prediction = assert_asking_repeats_evaluate(workspace)
+    with pytest.raises(InputError, match=f"holds a {name}, and not your own model"):
+        Predictor(workspace / "data/model", code="my_model:MyModel")
     assert sum(one.score for one in prediction.answers) == pytest.approx(1)
     assert (bool(prediction.regions), bool(prediction.description)) == (
         name != "joint",
@@ -145,7 +147,7 @@ def test_the_manuals_own_model_reruns_when_it_or_a_helper_is_edited(workspace):
 def test_a_queued_experiment_trains_the_code_as_it_was_queued(workspace):
     (workspace / "my_model.py").write_text(EXAMPLE)
     workspace.commit()
-    changes = ("-S", "model.name=my_model:MyModel", "-S", "+model.options.hidden=12")
+    changes = ("-S", "model.name=my_model:MyModel", "-S", "++model.options.hidden=12")
     workspace.run("dvc", "exp", "run", "--queue", "--name", "queued", *changes, "train")
     (workspace / "my_model.py").write_text("raise SystemExit('edited')")
     workspace.run("dvc", "exp", "run", "--run-all")

@@ -36,7 +36,6 @@ BASE = (PRESETS / "base.yaml").read_text()
         ("dropout: 0.1", "dropout: .nan", "model.dropout is nan"),
         ("name: cross_memory", "name: bann", "model.name: 'bann' is none of cross_memory, mcan"),
         ("fusion: product", "fusoin: sum", r"did you mean model.joint.fusion"),
-        ("options: {}", "options: {a: 1}", "options are for a model of your own"),
         ("true\n    semantic: true", "false\n    semantic: false", "spatial and semantic are both"),
         ("recurrence: gru", "recurrence: lstm", "captioner.recurrence is 'lstm'"),
         ("levels: all", "levels: every", "it should be 'all' or 'last'"),

@@ -13,6 +13,7 @@ from vqa_pipeline.captioning.settings import DATA, MOST_BEAMS, CaptionerSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.params import PARAMS
+from vqa_pipeline.training.card import CAPTIONER_FILE
 from vqa_pipeline.vision.given import GivenPicture, as_stored, open_picture
 
 __all__ = ["Caption", "Captioner"]
@@ -24,6 +25,11 @@ class Captioner:
     ) -> None:
         if beam is not None and not 1 <= beam <= MOST_BEAMS:
             raise InputError(f"the beam is {beam}, but it must be from 1 to {MOST_BEAMS}")
+        if not Path(model, CAPTIONER_FILE).exists():
+            raise InputError(
+                f"{model} is not a captioner folder; `dvc repro captioning/dvc.yaml` makes one "
+                f"in {DATA / 'model'}"
+            )
         self.model = SavedCaptioner.load(Path(model))
         if Path(model).resolve() == (DATA / "model").resolve() and PARAMS.exists():
             beam = beam or CaptionerSettings.read().beam  # which training knows nothing of

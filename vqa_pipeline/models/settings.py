@@ -109,8 +109,6 @@ class ModelSettings(Settings):
             raise ValueError(
                 f"joint.question is {self.joint.question}, which needs a pretrained text_encoder"
             )
-        if self.options and not self.is_own:
-            raise ValueError(f"options are for a model of your own, and {self.name} takes none")
         return self
 
     @property

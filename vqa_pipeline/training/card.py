@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from vqa_pipeline.checksums import BLANK
+from vqa_pipeline.console import InputError
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.files import read_versioned_json
 from vqa_pipeline.inputs import Input
@@ -45,6 +46,8 @@ class Card(msgspec.Struct, kw_only=True):
 
 
 def read_card(folder: Path) -> Card:
+    if (folder / CAPTIONER_FILE).exists():
+        raise InputError(f"{folder} holds a captioner, which answers nothing; try `vqa caption`")
     return read_versioned_json(folder / CARD_FILE, Card, FORMAT, VERSION)
 
 

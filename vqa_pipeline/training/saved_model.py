@@ -42,6 +42,8 @@ class SavedModel:
         settings, weights = ModelSettings(**card.model), read_weights(folder, card.weights_sha256)
         files = sorted((folder / CODE_FOLDER).rglob("*.py"))
         sources = {str(file.relative_to(folder / CODE_FOLDER)): file.read_bytes() for file in files}
+        if code not in (None, *NAMES) and not settings.is_own:
+            raise InputError(f"{folder} holds a {settings.name}, and not your own model {code}")
         own = _own_class(folder, settings, code, sources) if settings.is_own else None
         network = build_network(settings, card.sizes, own=own)
         try:
