@@ -95,7 +95,8 @@ def test_the_order_of_regions_means_nothing(variant):
 
 
 @pytest.mark.parametrize(
-    "variant", [*PLAIN, "butd butd.variant=original", "ban ban.counting=false"]
+    "variant",
+    [*PLAIN, "butd butd.variant=original", "ban ban.counting=false", "counter lstm_width=512"],
 )
 def test_a_baseline_equals_its_plain_form_in_logits_and_gradients(variant):
     network, work = network_of(f"{variant} box_geometry=false"), sorted_work(4, 7)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.models.counting import OBJECTS, Counting
-from vqa_pipeline.models.kernels import Dropout, recur
+from vqa_pipeline.models.kernels import Dropout, recur_over
 from vqa_pipeline.models.layers import Network, NormedLinear, RegionFeatures
 from vqa_pipeline.models.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
@@ -35,7 +35,9 @@ class Ban(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         words, regions = batch.words, batch.regions
-        x = words.pack([recur(self.rnn, self.embedding(batch.token_ids))])  # [T, d]
+        x = words.pack(
+            [recur_over(self.rnn, self.embedding(batch.token_ids), words.mask)]
+        )  # [T, d]
         v = self.regions(batch)
         logits = self.attention(v, regions, x, words)  # each [G, g, V, Q]
         maps = [group.flatten(2).softmax(-1).view_as(group) for group in logits]

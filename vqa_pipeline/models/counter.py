@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_pipeline.models.counting import OBJECTS, Counting
-from vqa_pipeline.models.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.kernels import Dropout, Linear, recur_over
 from vqa_pipeline.models.layers import (
     Network,
     RegionFeatures,
@@ -46,7 +46,9 @@ class Counter(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         drop, regions = self.dropout, batch.regions
-        states = recur(self.rnn, drop(self.embedding(batch.token_ids)).tanh())
+        states = recur_over(
+            self.rnn, drop(self.embedding(batch.token_ids)).tanh(), batch.words.mask
+        )
         q = last_state(states, batch.words.mask)
         v = functional.normalize(self.regions(batch))  # [R, F]
 

@@ -4,8 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import rnn
 
 LEAST_WORK_FOR_ONEDNN = 1 << 25  # multiply-adds
+NARROWEST_GRU_TO_PACK = 512
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -79,6 +81,16 @@ def recur(network: nn.RNNBase, vectors: Tensor) -> Tensor:
     dtype = working_type(vectors)
     with torch.autocast("cuda", enabled=False):  # cuDNN would take float16, which underflows
         return network(vectors.float())[0].to(dtype)
+
+
+def recur_over(network: nn.RNNBase, vectors: Tensor, is_real: Tensor) -> Tensor:
+    """`recur`, with anything at the padding. A CPU has no fused GRU, so a wide one skips that."""
+    is_wide_gru = isinstance(network, nn.GRU) and network.hidden_size >= NARROWEST_GRU_TO_PACK
+    if not (is_wide_gru and _is_eager_cpu(vectors)):
+        return recur(network, vectors)
+    packed = rnn.pack_padded_sequence(vectors.float(), is_real.sum(1), True, enforce_sorted=False)
+    states, _ = rnn.pad_packed_sequence(network(packed)[0], True, total_length=is_real.shape[1])
+    return states.to(working_type(vectors))
 
 
 def working_type(x: Tensor) -> torch.dtype:
