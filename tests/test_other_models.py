@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 
+import msgspec
+import numpy as np
 import pytest
 import torch
 
@@ -12,12 +14,15 @@ from tests.imports import PROJECT
 from tests.recipes import recipe_weights
 from tests.test_rada import tiny_encoder
 from tests.test_reruns import MODEL
+from tests.test_store import random_regions
 from tests.workspaces import TINY, Workspace
 from vqa_pipeline.commands.import_mcan import import_checkpoint
 from vqa_pipeline.console import InputError
+from vqa_pipeline.models.catalogue import build_network
 from vqa_pipeline.own_code import OwnCode
 from vqa_pipeline.predict import Predictor
 from vqa_pipeline.tables import read_table
+from vqa_pipeline.training.batches import make_batch
 from vqa_pipeline.training.saved_model import SavedModel
 
 (EXAMPLE,) = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/models.md").read_text(), re.S)
@@ -169,6 +174,24 @@ def test_a_fault_in_an_own_model_is_named(workspace, old, new, message):
     (workspace / "my_model.py").write_text(EXAMPLE.replace(old, new))
     workspace.set({"model.name": "my_model.py:MyModel", "model.options.hidden": 12})
     assert re.search(message, workspace.error())
+
+
+def test_an_own_model_with_tied_weights_and_vectors_outside_its_state_loads_whole(tmp_path):
+    source = EXAMPLE.replace("self.embedding(token_ids)", "self.vectors[token_ids]")
+    source = source.replace(
+        "self.score =", "self.vectors, self.tied = vectors, self.lstm\n        self.score ="
+    )
+    (tmp_path / "plain.py").write_text(source)
+    old = SavedModel.load(PROJECT / "tests/samples/version-1/model")
+    settings = old.network.settings.model_copy(update={"name": "plain:MyModel"})
+    vectors, kind = old.network.embedding.weight.detach(), OwnCode.named(settings.name).load()
+    network = build_network(settings, old.card.sizes, vectors, kind)
+    card = msgspec.structs.replace(old.card, model=settings.model_dump())
+    SavedModel(card, network, old.trained_on).save(tmp_path / "model")
+    batch = make_batch(np.array([[2, 3]]), [random_regions(0, width=card.sizes.feature_width)])
+    assert torch.equal(
+        SavedModel.load(tmp_path / "model", settings.name).network(batch), network(batch)
+    )
 
 
 def test_own_code_is_followed_into_packages_and_not_into_libraries(tmp_path):

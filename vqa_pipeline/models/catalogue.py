@@ -1,6 +1,5 @@
 """From `model.name` to its network."""
 
-import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.models.ban import Ban
@@ -33,8 +32,7 @@ def build_network(
     own: type[nn.Module] | None = None,
 ) -> Network:
     """`vectors` start the word embedding, and `own` is the class of a user's model."""
-    if own:
-        vectors = torch.zeros(sizes.words, sizes.word_width) if vectors is None else vectors
+    if own and vectors is not None:
         return OwnModel(settings, sizes, own, vectors)
     network = NETWORKS[settings.name](settings, sizes)
     for name, tensor in network.state_dict().items():

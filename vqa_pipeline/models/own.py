@@ -18,6 +18,8 @@ class OwnModel(Network):
         self, settings: ModelSettings, sizes: Sizes, kind: type[nn.Module], vectors: Tensor
     ) -> None:
         super().__init__(settings, sizes)
+        # Saved too, since the module may keep them anywhere and must get them again when loaded.
+        self.register_buffer("vectors", vectors.clone())
         given, options = (vectors, sizes.feature_width, sizes.answers), settings.options or {}
         try:
             inspect.signature(kind).bind(*given, **options)

@@ -45,7 +45,7 @@ class SavedModel:
         if code not in (None, *NAMES) and not settings.is_own:
             raise InputError(f"{folder} holds a {settings.name}, and not your own model {code}")
         own = _own_class(folder, settings, code, sources) if settings.is_own else None
-        network = build_network(settings, card.sizes, own=own)
+        network = build_network(settings, card.sizes, weights.get("vectors"), own)
         try:
             network.load_state_dict(weights)
         except RuntimeError as error:

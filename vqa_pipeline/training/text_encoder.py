@@ -56,7 +56,8 @@ class TextEncoder:
     def encode(self, texts: Sequence[str], how: Encoding) -> Iterator[tuple[int, np.ndarray]]:
         """Each text's number, with its [tokens, width] in float16. No batch holds any padding."""
         tokeniser, network = self._loaded
-        most = min(how.most_tokens, tokeniser.model_max_length)
+        places = getattr(network.config, "max_position_embeddings", how.most_tokens)
+        most = min(how.most_tokens, tokeniser.model_max_length, places)
         token_ids = tokeniser(list(texts), truncation=True, max_length=most)["input_ids"]
         by_length = defaultdict(list)
         for number, ids in enumerate(token_ids):
