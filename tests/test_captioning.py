@@ -56,6 +56,14 @@ def test_a_change_reruns_what_it_can_affect_and_metrics_diff_shows_it(workspace)
     assert workspace.repro(f"{PIPELINE}:caption_features").extracted == 1
 
 
+def test_no_stage_deletes_a_file_that_the_user_put_among_its_outputs(workspace):
+    assert workspace.unguarded_outputs(PIPELINE) == ["data/captioning/sources"]
+    (workspace / "data/captioning/plain_model/notes.txt").write_text("mine")
+    assert "would delete data/captioning/plain_model/notes" in workspace.error(
+        "dvc", "repro", PIPELINE
+    )
+
+
 def test_a_killed_training_continues_to_the_same_captioner(workspace):
     workspace.set({"captioner.train.epochs": 60})
     stage, whole = f"{PIPELINE}:caption_train", workspace.copy(workspace.folder.with_name("whole"))

@@ -249,7 +249,9 @@ def test_the_last_hidden_layer_is_one_region_with_vgg_16s_4096():
     pairs = zip(vgg.state_dict().items(), extractor.network.state_dict().values(), strict=True)
     vgg.load_state_dict({name: ours.reshape(like.shape) for (name, like), ours in pairs})
     vgg.classifier[-1] = torch.nn.Identity()
-    pixels = torchvision.models.VGG16_Weights.DEFAULT.transforms(resize_size=(224, 224))(picture)
+    pixels = torchvision.models.VGG16_Weights.DEFAULT.transforms(resize_size=224)(
+        picture.resize((224, 224), Image.Resampling.BILINEAR)
+    )
     regions = extractor(picture)
     assert regions.boxes.tolist() == [[0, 0, 300, 200]]
     np.testing.assert_allclose(regions.features, vgg(pixels[None]).detach(), atol=1e-3)

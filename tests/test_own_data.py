@@ -154,6 +154,6 @@ def test_the_model_folder_records_how_it_was_made(finished):
         0,
     )
     assert made["precision"] in ("float32", "bfloat16")
-    assert len(made["inputs_sha256"]) == 7
+    assert len(made["inputs_sha256"]) == 8
     for name, digest in made["inputs_sha256"].items():
         assert hashlib.sha256((finished / name).read_bytes()).hexdigest() == digest

@@ -161,7 +161,7 @@ def test_quotes_are_text_in_a_plain_tsv(questions):
         ("image,question,answer,answer\na,q,x,\na,red, or blue?,red,", "line 3, has more fields"),
         ("image,question,answer\n,q,x", "line 2: there is no image"),
         ("image,question,answer,split\na,q,x,tran", "line 2: the split is 'tran'"),
-        ("image,question,answers\na,q,['x' 'y']", "line 2: the answers .* must be a list"),
+        ("image,question,answers\na,q,['x' 'y']", "line 2: the cell .* must be a list"),
         ("image,question,answer\na,café?,x", "line 2, is not UTF-8"),
     ],
 )

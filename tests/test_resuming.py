@@ -15,7 +15,6 @@ import safetensors.torch
 from tests.conftest import needs_detectron2
 from tests.soak import ALWAYS_SAVING, interrupt, small_workspace
 from tests.workspaces import Workspace
-from vqa_pipeline.plan import WRITTEN_BY_STAGES
 
 TWO_PROCESSES = "torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
 
@@ -106,7 +105,7 @@ def test_a_checkpoint_serves_only_its_own_parameters_code_and_inputs(workspace):
     (checkpoint,) = workspace.folder.glob(checkpoint_of("train"))
     for name, old, new in (
         ("params.yaml", "decay: 0.2", "decay: 0.3"),
-        ("vqa_pipeline/training/step.py", "0.98", "0.97"),
+        ("vqa_pipeline/training/step.py", "1e-9", "1e-8"),
         ("params.yaml", "max_tokens: 14", "max_tokens: 3"),
     ):
         workspace.replace(name, old, new)
@@ -130,7 +129,9 @@ def test_training_that_ended_before_dvc_recorded_it_is_not_repeated(workspace):
 
 def test_a_loss_that_is_not_finite_leaves_a_finite_checkpoint(workspace):
     workspace.replace(
-        "vqa_pipeline/training/loop.py", "rate_in(epoch))", "rate_in(epoch) * 1e38 ** (epoch > 1))"
+        "vqa_pipeline/training/epochs.py",
+        "rate_in(epoch))",
+        "rate_in(epoch) * 1e38 ** (epoch > 1))",
     )
     message = workspace.run("dvc", "repro", fails=True, **ALWAYS_SAVING).stderr
     (checkpoint,) = workspace.folder.glob(checkpoint_of("train"))
@@ -177,6 +178,7 @@ def test_queued_experiments_side_by_side_share_one_extraction(workspace, tmp_pat
     logs = "".join(workspace.run("dvc", "queue", "logs", f"seed{n}").stdout for n in (0, 1))
     assert sum(map(int, re.findall(r"Extracting (\d+) of", logs))) == 2
     workspace.run("dvc", "exp", "apply", "seed0")
+    expected.run("dvc", "checkout")  # which brings the caption pipeline's placeholders, as that did
     assert workspace.outputs() == expected.outputs()
 
 
@@ -271,8 +273,7 @@ def test_an_altered_output_is_named_by_the_stage_that_reads_it(workspace, name, 
 
 
 def test_no_stage_deletes_a_file_that_the_user_put_among_its_outputs(workspace):
-    folders = [path for path in (workspace / "data").iterdir() if path.is_dir()]
-    assert {f"data/{path.name}" for path in folders} == set(WRITTEN_BY_STAGES) | {"data/sources"}
+    assert workspace.unguarded_outputs("dvc.yaml") == ["data/sources"]
     workspace.set({"train.seed": 1})
     (workspace / "data/model/notes.txt").write_text("mine")
     assert "a stage would delete data/model/notes.txt" in workspace.error()

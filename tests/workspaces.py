@@ -14,6 +14,7 @@ from vqa_pipeline.hashes import hash_file
 from vqa_pipeline.installed import PIPELINES
 from vqa_pipeline.params import read_yaml
 from vqa_pipeline.placeholders import write_placeholders
+from vqa_pipeline.plan import WRITTEN_BY_STAGES
 from vqa_pipeline.presets import assign, compose, write_params
 
 ALWAYS_RUN = {"sources", "images", "caption_sources", "caption_images"}
@@ -115,6 +116,14 @@ class Workspace:
     def outputs(self):
         files = [self / "dvc.lock", *(self / "data").rglob("*"), *(self / "metrics").iterdir()]
         return {str(f.relative_to(self.folder)): hash_file(f) for f in files if f.is_file()}
+
+    def unguarded_outputs(self, pipeline):
+        """The folders that stages replace without looking for a user's files."""
+        guarded = {path for pattern in WRITTEN_BY_STAGES for path in self.folder.glob(pattern)}
+        outs = [
+            out for stage in read_yaml(self / pipeline)["stages"].values() for out in stage["outs"]
+        ]
+        return [out for out in outs if (self / out).is_dir() and self / out not in guarded]
 
     def leftovers(self):
         return [*self.folder.rglob("*.partial"), *self.folder.glob(".vqa/checkpoints/*/*")]
