@@ -114,8 +114,10 @@ class Workspace:
         return line
 
     def outputs(self):
-        files = [self / "dvc.lock", *(self / "data").rglob("*"), *(self / "metrics").iterdir()]
-        return {str(f.relative_to(self.folder)): hash_file(f) for f in files if f.is_file()}
+        files = [*(self / "data").rglob("*"), *(self / "metrics").iterdir()]
+        hashes = {str(f.relative_to(self.folder)): hash_file(f) for f in files if f.is_file()}
+        # The lock lists stages as they first ran, and DVC runs named ones in no fixed order.
+        return hashes | {"dvc.lock": read_yaml(self / "dvc.lock")}
 
     def unguarded_outputs(self, pipeline):
         """The folders that stages replace without looking for a user's files."""
