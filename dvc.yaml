@@ -24,6 +24,7 @@ stages:
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/caption_files.py
       - vqa_pipeline/datasets/coco_boxes.py
+      - vqa_pipeline/datasets/holdout.py
       - vqa_pipeline/datasets/own_table.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_names.py

@@ -26,6 +26,7 @@ stages:
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
       - vqa_pipeline/datasets/caption_files.py
+      - vqa_pipeline/datasets/holdout.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_names.py
       - vqa_pipeline/datasets/scene_files.py

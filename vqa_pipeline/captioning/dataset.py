@@ -9,10 +9,11 @@ import pyarrow as pa
 from vqa_pipeline.captioning.settings import SPLITS, CaptionScenes, CaptionSettings
 from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.caption_files import Caption, read_captions
+from vqa_pipeline.datasets.holdout import held_out, ranked
 from vqa_pipeline.datasets.picture_names import folded_stem
 from vqa_pipeline.datasets.scene_files import draw_scenes
+from vqa_pipeline.datasets.scenes import with_article
 from vqa_pipeline.datasets.schema import PICTURES
-from vqa_pipeline.hashes import hash_of
 
 CAPTIONS = pa.schema(
     {"split": pa.string(), "image_id": pa.string(), "number": pa.int64(), "caption": pa.string()}
@@ -27,7 +28,7 @@ def draw_captioned_scenes(folder: Path, settings: CaptionScenes) -> Iterator[Cap
             random = Random(f"captions {settings.seed} {number}")
             for opening in OPENINGS:
                 names = [shape.name for shape in random.sample(scene.shapes, len(scene.shapes))]
-                *first, last = (f"{'an' if name[0] == 'o' else 'a'} {name}" for name in names)
+                *first, last = map(with_article, names)
                 text = f"{opening}{', '.join(first)} and {last}.".capitalize()
                 yield Caption(f"{number}.png", text, number, split)
 
@@ -55,29 +56,24 @@ def _splits(captions: list[Caption], settings: CaptionSettings) -> list[str | No
     """Each caption's split after captions.holdout and captions.sample, or None if it has none."""
     stems, splits = [folded_stem(one.name) for one in captions], [one.split for one in captions]
 
-    def ranked(split: str) -> list[str]:
-        """By a hash, so that new pictures move few others."""
-        return sorted(
-            {s for s, own in zip(stems, splits, strict=True) if own == split}, key=hash_of
-        )
+    def pictures_of(split: str) -> list[str]:
+        return [stem for stem, own in zip(stems, splits, strict=True) if own == split]
 
     def move(split: str, to: dict[str, str], others: str | None) -> list[str | None]:
         pairs = zip(stems, splits, strict=True)
         return [to.get(stem, others) if own == split else own for stem, own in pairs]
 
     if settings.holdout and "val" not in splits:
-        train = ranked("train")
-        if len(train) < 2:
-            raise InputError("captions.holdout needs captions of at least two training pictures")
-        count = min(max(round(settings.holdout * len(train)), 1), len(train) - 1)
-        print(f"{count:,} of the {len(train):,} training pictures are held out as val")
-        splits = move("train", dict.fromkeys(train[:count], "val"), "train")
+        held = held_out(
+            pictures_of("train"), settings.holdout, "captions.holdout needs captions of"
+        )
+        splits = move("train", dict.fromkeys(held, "val"), "train")
 
     val, test = settings.sample.val, settings.sample.test or 0
     if test and "test" in splits:
         raise InputError("captions.sample.test draws a test split from val, but there is one")
     if val or test:
-        pool = ranked("val")
+        pool = ranked(pictures_of("val"))
         if len(pool) < test + (val or 1):
             raise InputError(f"captions.sample wants more than the {len(pool):,} pictures of val")
         drawn = dict.fromkeys(pool[:test], "test") | dict.fromkeys(pool[test:][:val], "val")

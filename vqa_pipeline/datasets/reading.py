@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 
 from vqa_pipeline.console import InputError, progress, some_of
 from vqa_pipeline.datasets import own_table, visual_genome, vizwiz, vqa_json
+from vqa_pipeline.datasets.holdout import held_out
 from vqa_pipeline.datasets.picture_names import folded_stem
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.hashes import hash_of
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.limits import MAX_TEXT_LENGTH, require_few_questions
 from vqa_pipeline.tables import splits_of
@@ -75,17 +75,13 @@ def _require_within_limits(table: pa.Table, source: Input) -> None:
 
 
 def _hold_out(table: pa.Table, share: float) -> pa.Table:
-    """Move whole pictures to val. They are ranked by a hash, so new ones move few others."""
+    """Move whole pictures to val."""
     spellings = defaultdict(list)
     for image_id in _pictures_of(table, "train"):
         spellings[folded_stem(image_id)].append(image_id)
-    pictures = sorted(spellings, key=hash_of)
-    if len(pictures) < 2:
-        raise InputError("dataset.holdout needs questions about at least two training pictures")
-    count = min(max(round(share * len(pictures)), 1), len(pictures) - 1)
-    held = [image_id for picture in pictures[:count] for image_id in spellings[picture]]
+    pictures = held_out(spellings, share, "dataset.holdout needs questions about")
+    held = [image_id for picture in pictures for image_id in spellings[picture]]
     moved = pc.and_(pc.equal(table["split"], "train"), pc.is_in(table["image_id"], pa.array(held)))
-    print(f"{count:,} of the {len(pictures):,} training pictures are held out as val")
     return _with(table, "split", pc.if_else(moved, "val", table["split"]))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import permutations
 from random import Random
 
-from vqa_pipeline.datasets.scenes import COLOURS_RGB, FORMS, Scene, Shape
+from vqa_pipeline.datasets.scenes import COLOURS_RGB, FORMS, Scene, Shape, with_article
 
 COLOURS = tuple(COLOURS_RGB)
 NUMBER_WORDS = ("none", "one", "two", "three", "four", "five")
@@ -71,7 +71,7 @@ def _presence(shapes: list[Shape], random: Random) -> Iterator[SceneQuestion]:
     # As many of each, so that the question alone does not give the answer away.
     for names, answer in ((present, "yes"), (random.sample(absent, len(set(present))), "no")):
         for name in names:
-            yield SceneQuestion("is there", f"{'an' if name[0] == 'o' else 'a'} {name}", answer)
+            yield SceneQuestion("is there", with_article(name), answer)
 
 
 def _counts(shapes: list[Shape], random: Random) -> Iterator[SceneQuestion]:

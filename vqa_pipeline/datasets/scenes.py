@@ -45,6 +45,10 @@ class Scene:
     shapes: list[Shape]
 
 
+def with_article(name: str) -> str:
+    return f"{'an' if name[0] == 'o' else 'a'} {name}"
+
+
 def compose_scene(random: Random) -> Scene:
     width, height = random.randint(128, 192), random.randint(128, 160)
     wanted = random.randint(2, 5)
