@@ -112,4 +112,9 @@ def _has_bfloat16(device: torch.device) -> bool:
     # torch also offers bfloat16 where it is emulated, and there it is slower than float32.
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.cpu._is_avx512_bf16_supported()
+    return cpu_has_bfloat16()
+
+
+def cpu_has_bfloat16() -> bool:
+    """The processor must have the instructions, and ONEDNN_MAX_CPU_ISA must not forbid them."""
+    return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -1,10 +1,14 @@
 """Linear and recurrent layers, dropout and attention, in the form that a device runs fastest."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import rnn
+
+from vqa_pipeline.hardware import cpu_has_bfloat16
 
 LEAST_WORK_FOR_ONEDNN = 1 << 25  # multiply-adds
 NARROWEST_GRU_TO_PACK = 512
@@ -79,8 +83,16 @@ def attend(
 def recur(network: nn.RNNBase, vectors: Tensor) -> Tensor:
     """Every state [B, L, width]. It runs forwards, so padding on the right reaches no real word."""
     dtype = working_type(vectors)
-    with torch.autocast("cuda", enabled=False):  # cuDNN would take float16, which underflows
+    # cuDNN would take float16, which underflows.
+    with torch.autocast("cuda", enabled=False), available_lstm_kernel():
         return network(vectors.float())[0].to(dtype)
+
+
+def available_lstm_kernel() -> AbstractContextManager[object]:
+    """Under autocast torch gives an LSTM to oneDNN, which fails on a CPU without bfloat16."""
+    if torch.is_autocast_enabled("cpu") and not cpu_has_bfloat16():
+        return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None)
+    return nullcontext()
 
 
 def recur_over(network: nn.RNNBase, vectors: Tensor, is_real: Tensor) -> Tensor:

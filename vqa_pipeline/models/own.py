@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.console import InputError
+from vqa_pipeline.models.kernels import available_lstm_kernel
 from vqa_pipeline.models.layers import Network
 from vqa_pipeline.models.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
@@ -35,10 +36,12 @@ class OwnModel(Network):
     def forward(self, batch: Batch) -> Tensor:
         is_region = batch.regions.mask
         features, boxes = (
-            batch.regions.as_one(rows).float() * is_region[..., None]
+            batch.regions.as_one(rows.float())
+            * is_region[..., None]  # autocast cannot join float16
             for rows in (batch.features, batch.boxes)
         )
-        logits = self.module(batch.token_ids, batch.words.mask, features, boxes, is_region)
+        with available_lstm_kernel():
+            logits = self.module(batch.token_ids, batch.words.mask, features, boxes, is_region)
         expected = [len(is_region), self.sizes.answers]
         found = list(logits.shape) if torch.is_tensor(logits) else f"a {type(logits).__name__}"
         if found != expected:
