@@ -16,12 +16,14 @@ stages:
       - detector.boxes
     deps:
       - data/sources/questions.json
+      - data/sources/copies.json
       - data/sources/boxes.json
       - data/sources/detector_source.json
       - stages/prepare.py
       - stages/running.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/datasets/answer_cells.py
       - vqa_pipeline/datasets/caption_files.py
       - vqa_pipeline/datasets/coco_boxes.py
       - vqa_pipeline/datasets/holdout.py
@@ -34,6 +36,7 @@ stages:
       - vqa_pipeline/datasets/scenes.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/datasets/split_column.py
       - vqa_pipeline/datasets/table_cells.py
       - vqa_pipeline/datasets/table_files.py
       - vqa_pipeline/datasets/visual_genome.py
@@ -114,6 +117,8 @@ stages:
     cmd: python -m stages.build_answers
     params:
       - answers
+      - train.splits
+      - evaluate.split
     deps:
       - data/tables/answers.parquet
       - stages/build_answers.py
@@ -174,6 +179,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -189,6 +195,7 @@ stages:
       - vqa_pipeline/vision/detector/training.py
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
+      - vqa_pipeline/vision/scans.py
       - vqa_pipeline/workspace.py
     outs:
       - data/detector
@@ -223,6 +230,7 @@ stages:
       - vqa_pipeline/filling.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -230,6 +238,7 @@ stages:
       - vqa_pipeline/plain_pickles.py
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
+      - vqa_pipeline/threads.py
       - vqa_pipeline/vision/blank.py
       - vqa_pipeline/vision/cells.py
       - vqa_pipeline/vision/detector/network.py
@@ -240,6 +249,7 @@ stages:
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
       - vqa_pipeline/vision/precision.py
+      - vqa_pipeline/vision/scans.py
       - vqa_pipeline/vision/selection.py
       - vqa_pipeline/workspace.py
     outs:
@@ -254,12 +264,13 @@ stages:
     deps:
       - data/sources/start.json
       - data/sources/model.json
+      - data/answers  # first, so that a missing split is found before any picture is extracted
+      - data/vocab
+      - data/encoded_questions.parquet
       - data/descriptions/${model.descriptions}
       - data/detector
       - data/features
-      - data/vocab
-      - data/encoded_questions.parquet
-      - data/answers
+      - data/images/appearances.parquet
       - data/tables/questions.parquet
       - data/tables/answers.parquet
       - stages/train.py
@@ -267,6 +278,7 @@ stages:
       - vqa_pipeline/checkpoints.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/copies.py
       - vqa_pipeline/descriptions.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
@@ -278,6 +290,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -302,7 +315,9 @@ stages:
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
+      - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/threads.py
       - vqa_pipeline/training/batches.py
       - vqa_pipeline/training/capture.py
       - vqa_pipeline/training/card.py
@@ -337,6 +352,7 @@ stages:
       - data/model
       - data/descriptions/${model.descriptions}
       - data/features
+      - data/images/appearances.parquet
       - data/tables/questions.parquet
       - data/tables/answers.parquet
       - stages/evaluate.py
@@ -344,11 +360,13 @@ stages:
       - stages/trained.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/copies.py
       - vqa_pipeline/descriptions.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/answering.py
       - vqa_pipeline/evaluation/printing.py
+      - vqa_pipeline/evaluation/question_only.py
       - vqa_pipeline/evaluation/scores.py
       - vqa_pipeline/evaluation/settings.py
       - vqa_pipeline/features/layout.py
@@ -358,6 +376,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -382,7 +401,9 @@ stages:
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
+      - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/threads.py
       - vqa_pipeline/training/batches.py
       - vqa_pipeline/training/card.py
       - vqa_pipeline/training/resident.py
@@ -426,6 +447,7 @@ stages:
       - stages/trained.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/copies.py
       - vqa_pipeline/datasets/picture_files.py
       - vqa_pipeline/datasets/picture_list.py
       - vqa_pipeline/datasets/picture_names.py
@@ -443,6 +465,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -477,7 +500,9 @@ stages:
       - vqa_pipeline/tables.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
+      - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
+      - vqa_pipeline/threads.py
       - vqa_pipeline/training/batches.py
       - vqa_pipeline/training/card.py
       - vqa_pipeline/training/resident.py
@@ -488,6 +513,7 @@ stages:
       - vqa_pipeline/training/texts.py
       - vqa_pipeline/training/weights.py
       - vqa_pipeline/vision/pictures.py
+      - vqa_pipeline/vision/scans.py
       - vqa_pipeline/workspace.py
     outs:
       - data/report.html

@@ -23,7 +23,8 @@ dataset:
     question: null
     answers: null
     answer_separator: null
-    split: null
+    several_answers: null  # what a question's answers are: votes, alternatives, set or one
+    split: null  # false if no column gives it
     question_id: null
     answer_type: null
     question_type: null

@@ -42,7 +42,9 @@ def run(row: str, seed: int) -> dict[str, Any]:
         seconds = time.process_time() - start
     table = read_side_by_side(*(path for path in QUESTION_TABLES if path.parent.name == "tables"))
     scoring, described = EvaluateSettings.read(params), given_descriptions(model)
-    scores = evaluate(fitted, table, examples.store, scoring, hardware, described, False).summary
+    scores = evaluate(
+        fitted, table, examples.store, scoring, hardware, described, {}, False
+    ).summary
     return {
         "row": row,
         "seed": seed,

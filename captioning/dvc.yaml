@@ -34,6 +34,7 @@ stages:
       - vqa_pipeline/datasets/scenes.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/datasets/split_column.py
       - vqa_pipeline/datasets/table_cells.py
       - vqa_pipeline/datasets/table_files.py
       - vqa_pipeline/datasets/vqa_json.py
@@ -46,6 +47,7 @@ stages:
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
+      - vqa_pipeline/text/normalise.py
       - vqa_pipeline/training/settings.py
       - vqa_pipeline/workspace.py
     outs:
@@ -90,6 +92,7 @@ stages:
       - vqa_pipeline/filling.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -97,6 +100,7 @@ stages:
       - vqa_pipeline/plain_pickles.py
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
+      - vqa_pipeline/threads.py
       - vqa_pipeline/training/settings.py
       - vqa_pipeline/vision/blank.py
       - vqa_pipeline/vision/cells.py
@@ -108,6 +112,7 @@ stages:
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
       - vqa_pipeline/vision/precision.py
+      - vqa_pipeline/vision/scans.py
       - vqa_pipeline/vision/selection.py
       - vqa_pipeline/vision/trunk.py
       - vqa_pipeline/workspace.py
@@ -139,6 +144,7 @@ stages:
       - vqa_pipeline/checkpoints.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/copies.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
@@ -146,6 +152,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -199,6 +206,7 @@ stages:
       - vqa_pipeline/checkpoints.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/copies.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
@@ -206,6 +214,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -258,6 +267,7 @@ stages:
       - vqa_pipeline/checkpoints.py
       - vqa_pipeline/checksums.py
       - vqa_pipeline/console.py
+      - vqa_pipeline/copies.py
       - vqa_pipeline/downloads.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
@@ -265,6 +275,7 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -324,20 +335,21 @@ stages:
       - vqa_pipeline/files.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
       - vqa_pipeline/models/kernels.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/pages/caption_report.py
-      - vqa_pipeline/pages/templates/page.html
-      - vqa_pipeline/pages/templates/parts.html
-      - vqa_pipeline/pages/templates/captions.html
-      - vqa_pipeline/pages/templates/style.css
       - vqa_pipeline/pages/charts.py
       - vqa_pipeline/pages/drawing.py
       - vqa_pipeline/pages/gallery.py
       - vqa_pipeline/pages/rendering.py
+      - vqa_pipeline/pages/templates/captions.html
+      - vqa_pipeline/pages/templates/page.html
+      - vqa_pipeline/pages/templates/parts.html
+      - vqa_pipeline/pages/templates/style.css
       - vqa_pipeline/params.py
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
@@ -349,6 +361,7 @@ stages:
       - vqa_pipeline/vision/cells.py
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
+      - vqa_pipeline/vision/scans.py
       - vqa_pipeline/vision/trunk.py
       - vqa_pipeline/workspace.py
     outs:
@@ -392,6 +405,7 @@ stages:
       - vqa_pipeline/filling.py
       - vqa_pipeline/hardware.py
       - vqa_pipeline/hashes.py
+      - vqa_pipeline/hub.py
       - vqa_pipeline/inputs.py
       - vqa_pipeline/installed.py
       - vqa_pipeline/limits.py
@@ -401,8 +415,10 @@ stages:
       - vqa_pipeline/plain_pickles.py
       - vqa_pipeline/ranks.py
       - vqa_pipeline/tables.py
+      - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/treebank.py
+      - vqa_pipeline/threads.py
       - vqa_pipeline/training/card.py
       - vqa_pipeline/training/settings.py
       - vqa_pipeline/training/weights.py
@@ -416,6 +432,7 @@ stages:
       - vqa_pipeline/vision/imagenet.py
       - vqa_pipeline/vision/pictures.py
       - vqa_pipeline/vision/precision.py
+      - vqa_pipeline/vision/scans.py
       - vqa_pipeline/vision/selection.py
       - vqa_pipeline/vision/trunk.py
       - vqa_pipeline/workspace.py

@@ -1,14 +1,16 @@
 """Give each picture a key made of its content, and choose those not to learn from. Always runs."""
 
 from vqa_pipeline.captioning.held_out import pictures_to_leave_out
-from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
+from vqa_pipeline.captioning.settings import DATA, SPLITS, CaptionerSettings, CaptionSettings
 from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.picture_list import TO_DESCRIBE, with_keys
+from vqa_pipeline.copies import by_key, workspace_appearances
+from vqa_pipeline.datasets.picture_list import TO_DESCRIBE, listed_pictures, with_keys
 from vqa_pipeline.datasets.picture_names import coco_number
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.files import replacing_folder, write_json
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.tables import in_splits, read_table, write_table
+from vqa_pipeline.vision.appearance import appearance_table
 
 from .running import run_stage
 
@@ -18,7 +20,8 @@ def main() -> None:
     in_splits(
         captions, [CaptionerSettings.read().evaluate.split], "captioner.evaluate.split", "captions"
     )
-    pictures = with_keys(read_table(DATA / "tables/pictures.parquet"), CaptionSettings.read(), True)
+    settings = CaptionSettings.read()
+    pictures = with_keys(read_table(DATA / "tables/pictures.parquet"), settings, True)
     described = read_table(TO_DESCRIBE / f"{ModelSettings.read().descriptions}.parquet")
     is_genome = len(described) and DatasetSettings.read().format == "visual_genome"
     if is_genome and any(map(coco_number, pictures["name"].to_pylist())):
@@ -26,7 +29,10 @@ def main() -> None:
             "many of Visual Genome's pictures are COCO's under other numbers, so a captioner that "
             "learns from COCO would see those of val. Give it captions of Visual Genome's own files"
         )
-    if left_out := pictures_to_leave_out(captions, pictures, described):
+    appearances = workspace_appearances() if len(described) else {}
+    if not any(place.is_remote for split in SPLITS for place in settings.images(split)):
+        appearances |= by_key(appearance_table(listed_pictures(pictures, settings)))
+    if left_out := pictures_to_leave_out(captions, pictures, described, appearances):
         print(
             f"{len(left_out):,} training pictures are left out, since a val or test split has them"
         )

@@ -69,7 +69,7 @@ def set_up(
     val = short_captions(table.filter(pc.field("split") == "val"), most)
 
     trunk = Trunk(store.manifest.extractor.settings["network"], hardware)
-    if trunk.identity != store.manifest.extractor:
+    if trunk.identity.unpinned() != store.manifest.extractor.unpinned():
         raise InputError(f"{store.folder} was made by other weights; run `vqa clean`")
     card = CaptionerCard(
         cbam=settings.cbam,
@@ -84,7 +84,12 @@ def set_up(
     torch.manual_seed(settings.train.seed)
     keys = [store.content_keys[row] for row in examples.pictures]
     network = build_captioner(card, trunk, hardware.dtype)
-    model = SavedCaptioner(card, network, trunk, fingerprint_texts(keys, [""] * len(keys)))
+    model = SavedCaptioner(
+        card,
+        network,
+        trunk,
+        fingerprint_texts(keys, [""] * len(keys), {}).select(["picture", "question"]),
+    )
     return model, examples, CaptionExamples.of(store, *val, words) if val[0] else None
 
 

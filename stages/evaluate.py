@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from vqa_pipeline.copies import workspace_appearances
 from vqa_pipeline.descriptions import given_descriptions
 from vqa_pipeline.evaluation.printing import format_scores
 from vqa_pipeline.evaluation.scores import evaluate
@@ -26,7 +27,9 @@ def main() -> None:
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
     hardware = choose_hardware(settings.precision)
     store, descriptions = FeatureStore("data/features"), given_descriptions(model.network.settings)
-    evaluation = evaluate(model, table, store, settings, hardware, descriptions)
+    evaluation = evaluate(
+        model, table, store, settings, hardware, descriptions, workspace_appearances()
+    )
 
     with replacing_folder(RESULTS) as out:
         for split, predictions in evaluation.predictions.items():

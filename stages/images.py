@@ -6,13 +6,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.datasets.picture_files import Pictures
-from vqa_pipeline.datasets.picture_list import TABLES, TO_DESCRIBE, keys_of, with_keys
+from vqa_pipeline.datasets.picture_list import (
+    TABLES,
+    TO_DESCRIBE,
+    keys_of,
+    listed_pictures,
+    with_keys,
+)
 from vqa_pipeline.datasets.schema import DESCRIBED
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.files import read_json, replacing_folder
 from vqa_pipeline.inputs import STAMPS
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.tables import read_table, write_table
+from vqa_pipeline.vision.appearance import appearance_table
 from vqa_pipeline.vision.detector.settings import DetectorSettings
 
 from .running import run_stage
@@ -20,9 +27,11 @@ from .running import run_stage
 
 def main() -> None:
     dataset = DatasetSettings.read()
-    needs_files = read_json(STAMPS / "feature_source.json", str) != "files"
+    feature_source = read_json(STAMPS / "feature_source.json", str)
     listed = read_table(TABLES / "pictures.parquet")
-    pictures = with_keys(listed, dataset, needs_files)
+    pictures = with_keys(listed, dataset, needs_files=feature_source != "files")
+    visible = listed_pictures(pictures, dataset) if dataset.can_see_pictures(feature_source) else []
+    appearances = appearance_table(visible)
 
     boxed, keys = read_table(TABLES / "boxes.parquet"), []
     if len(boxed):
@@ -31,6 +40,7 @@ def main() -> None:
 
     with replacing_folder(Path("data/images")) as out:
         write_table(out / "pictures.parquet", pictures)
+        write_table(out / "appearances.parquet", appearances)
         write_table(out / "boxed.parquet", boxed.append_column("key", pa.array(keys, pa.string())))
     write_table(TO_DESCRIBE / "captions.parquet", to_describe(listed, dataset))
 

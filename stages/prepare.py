@@ -1,6 +1,7 @@
 """Turn the data set, and the detector's boxes, into Parquet tables."""
 
 from pathlib import Path
+from typing import Any
 
 from vqa_pipeline.datasets.caption_files import read_descriptions
 from vqa_pipeline.datasets.coco_boxes import read_boxes
@@ -22,7 +23,8 @@ def main() -> None:
         with replacing_folder(SCENES) as folder:
             write_scenes(folder, dataset.scenes)
 
-    tables = read_dataset(dataset) | {"boxes": BOXES.empty_table()}
+    copies: Any = read_json(STAMPS / "copies.json", object)
+    tables = read_dataset(dataset, copies) | {"boxes": BOXES.empty_table()}
     descriptions = read_descriptions(dataset, tables["pictures"])
     check_stamp("questions", dataset.question_files())
     if read_json(STAMPS / "detector_source.json", object) == "train":

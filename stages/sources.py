@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from vqa_pipeline.datasets.holdout_copies import holdout_copies
+from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.adopting import adopt_shards
+from vqa_pipeline.idle_changes import refuse_idle_changes
 from vqa_pipeline.inputs import STAMPS, stamp
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.placeholders import NOT_RUN
@@ -12,7 +15,8 @@ from .running import run_stage, write_stamps
 
 
 def main() -> None:
-    plan = Plan.of(read_yaml(PARAMS))
+    plan = Plan.of(params := read_yaml(PARAMS))
+    refuse_idle_changes(params)
     adopt_shards(Path("data/features_origin.json"), Path("data/features"))
     if plan.note:
         print(plan.note)
@@ -21,6 +25,7 @@ def main() -> None:
         "feature_source": plan.feature_source,
         "detector_source": plan.detector_source,
         "saved_extractor": plan.saved_extractor,
+        "copies": holdout_copies(DatasetSettings.read(params), plan.feature_source),
     }
     write_stamps("dvc.yaml", stamps | choices)
     (STAMPS / "not_run.txt").write_bytes(NOT_RUN)

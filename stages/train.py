@@ -15,6 +15,7 @@ import torch
 from vqa_pipeline.checkpoints import Checkpoint
 from vqa_pipeline.checksums import read_checked
 from vqa_pipeline.console import InputError
+from vqa_pipeline.copies import workspace_appearances
 from vqa_pipeline.descriptions import given_descriptions
 from vqa_pipeline.evaluation.accuracy import Scorer
 from vqa_pipeline.evaluation.answering import Answerer, for_answering, require_boxes
@@ -34,7 +35,7 @@ from vqa_pipeline.training.batches import Examples, Targets
 from vqa_pipeline.training.card import CAPTIONER_FOLDER, DETECTOR_FOLDER, SEEN_FILE, Card, card_of
 from vqa_pipeline.training.loop import train
 from vqa_pipeline.training.saved_model import SavedModel, raw_texts
-from vqa_pipeline.training.seen import is_all_trained_on
+from vqa_pipeline.training.seen import is_all_trained_on, join_fingerprints
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.start import Vocabularies, carried_network, carried_settings, freeze
 from vqa_pipeline.training.text_encoder import TextEncoder
@@ -88,14 +89,15 @@ def set_up(
     vectors = safetensors.torch.load(read_checked(VECTORS))["vectors"]
     rows, skipped = training_rows(table, settings, store)
     examples = Examples.of(rows, store)
-    trained_on = examples.fingerprints(words)
+    appearances = workspace_appearances()
+    trained_on = examples.fingerprints(words, appearances)
 
     named, saved = model, saved_start(settings, model, store)
     if saved:
         model = carried_settings(saved, model)
-        trained_on = pa.concat_tables([saved.trained_on, trained_on])
+        trained_on = join_fingerprints(saved.trained_on, trained_on)
     if captioner := companions(model, store).get(CAPTIONER_FOLDER):
-        trained_on = pa.concat_tables([trained_on, read_table(captioner / SEEN_FILE)])
+        trained_on = join_fingerprints(trained_on, read_table(captioner / SEEN_FILE))
     require_boxes(model, examples)
     descriptions = given_descriptions(model)
     texts = raw_texts(model, rows, store, descriptions)
@@ -115,7 +117,7 @@ def set_up(
     freeze(network, settings.freeze)
 
     card = Card(
-        model=network.settings.model_dump(),
+        model=network.settings.as_read(),
         sizes=network.sizes,
         tokeniser=vocabulary.schema.metadata[b"tokeniser"].decode(),
         max_tokens=examples.token_ids.shape[1],
@@ -139,7 +141,7 @@ def set_up(
         val = answered(table, ["val"], "dataset")
         hardware = for_answering(hardware, settings.precision, network, len(val))
         answerer = Answerer(fitted, val, store, hardware, descriptions)
-        if is_all_trained_on(answerer.examples.fingerprints(words), trained_on):
+        if is_all_trained_on(answerer.examples.fingerprints(words, appearances), trained_on):
             print("Every question of val is also trained on, so there is no validation")
         else:
             validate = validator(answerer, Scorer(val, literal=literal))

@@ -21,6 +21,12 @@ os.environ["VQA_DEVICE"] = "cpu"
 os.environ["DVC_NO_ANALYTICS"] = "1"
 
 
+def pytest_ignore_collect(collection_path, config):
+    """The other tests import libraries that a bare GPU host lacks."""
+    is_other = collection_path.is_file() and collection_path.name != "test_gpu.py"
+    return (config.option.markexpr == "gpu" and is_other) or None
+
+
 @pytest.fixture(scope="session")
 def reference():
     """Real data and the peers' outputs, which are not ours to ship."""

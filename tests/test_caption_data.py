@@ -183,7 +183,7 @@ def test_no_picture_that_is_scored_is_learned_from():
         "key": [*"bwxyzh"],
         "held_out": [True] * 5 + [False],
     }
-    assert pictures_to_leave_out(*map(pa.table, (captions, pictures, described))) == scored
+    assert pictures_to_leave_out(*map(pa.table, (captions, pictures, described)), {}) == scored
 
 
 def test_both_pipelines_give_one_key_to_a_coco_picture_behind_an_address():

@@ -7,15 +7,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from benchmarks.workload import Workload
+from tests.recording import record, recorded_step, use_the_gpus_kernels
 from tests.test_model import small_model
 from vqa_pipeline.checkpoints import Checkpoint, seed_step
 from vqa_pipeline.console import InputError
 from vqa_pipeline.hardware import Chunks, choose_hardware
-from vqa_pipeline.models import kernels
 from vqa_pipeline.models.settings import NAMES
 from vqa_pipeline.presets import compose
 from vqa_pipeline.training import loop
@@ -31,47 +29,9 @@ SETTINGS = TrainSettings.read(compose("base", ["train.clip=1.0"]))
 ORDER = np.arange(24).reshape(6, 4)
 
 
-class Recording(TorchDispatchMode):
-    """A graph as CUDA keeps one: kernels and their memory, without the Python around them."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
-        assert "local_scalar" not in str(kernel), "a capture cannot read a value"
-        assert "nonzero" not in str(kernel), "a capture cannot have a shape that depends on values"
-        result = kernel(*args, **kwargs or {})
-        if "profiler" not in str(kernel):
-            # Aliases keep the memory, and the shape that it had, without holding the tensor itself.
-            kept = tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs or {}, result))
-            self.calls.append((kernel, *kept))
-        return result
-
-
-def record(work):
-    with Recording() as recording:
-        result = work()
-
-    @torch.no_grad()
-    def replay():
-        for kernel, args, kwargs, outputs in recording.calls:
-            if kernel.is_view or torch.Tag.inplace_view in kernel.tags or "empty" in str(kernel):
-                continue
-            for place, value in zip(
-                *map(tree_leaves, (outputs, kernel(*args, **kwargs))), strict=True
-            ):
-                if place is not None and place.data_ptr() != value.data_ptr():
-                    place.copy_(value)
-        return result
-
-    return replay
-
-
 @pytest.fixture(autouse=True)
 def _with_the_gpus_kernels(monkeypatch):
-    monkeypatch.setattr(kernels, "_is_eager_cpu", lambda _: False)
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # its LSTM has a hidden workspace
+    use_the_gpus_kernels(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -133,16 +93,12 @@ def test_replayed_steps_equal_eager_ones_as_batches_rates_and_dropout_change(dat
 def test_the_loop_ends_alike_with_captured_steps_and_static_shapes(
     data, monkeypatch, tmp_path, capsys
 ):
-    def captured(network, hardware, settings, _):
-        step = TrainingStep.of_answering(network, hardware, settings)
-        return step, CapturedStep(step, record)
-
     changes = ["train.epochs=2", "train.batch_size=4"]
     settings, curves = TrainSettings.read(compose("base", changes)), []
     for name in ("eager", "captured"):
         network = small_model(dropout=0)
         curves.append(loop.train(network, *data, settings, CPU, None, Checkpoint(tmp_path / name)))
-        monkeypatch.setattr(loop, "fastest_step", captured)
+        monkeypatch.setattr(loop, "fastest_step", recorded_step)
     torch.testing.assert_close(*curves, atol=1e-2, rtol=0)
     assert "The captured step agrees with the eager one on 3 batches" in capsys.readouterr().out
 

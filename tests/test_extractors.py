@@ -109,7 +109,7 @@ def test_an_imagenet_start_computes_what_timms_resnet_does():
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     with torch.no_grad():
         res4 = network.backbone(network.preprocess_image([{"image": pixels}]).tensor)["res4"]
-        resnet = load_imagenet("resnet50.a1_in1k", "")
+        resnet, _ = load_imagenet("resnet50.a1_in1k", "")
         expected = resnet.forward_features((pixels[None] / 255 - mean) / deviation)
         torch.testing.assert_close(network.roi_heads.res5(res4), expected, atol=2e-3, rtol=1e-3)
 

@@ -54,7 +54,9 @@ def assert_asking_repeats_evaluate(workspace, model="data/model", described=None
 
 @pytest.mark.parametrize("name", [pytest.param("rada", marks=needs_detectron2), "joint", "counter"])
 def test_a_name_alone_trains_scores_reports_and_answers_without_extracting(workspace, name):
-    workspace.set({"model.name": name, "train.loss": "softmax", "model.options.left_over": 1})
+    workspace.set({"model.options.left_over": 1})
+    workspace.commit()
+    workspace.set({"model.name": name, "train.loss": "softmax"})
     assert workspace.repro().stages == MODEL
     assert f"{name} ·" in (workspace / "data/report.html").read_text()
     prediction = assert_asking_repeats_evaluate(workspace)

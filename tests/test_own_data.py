@@ -106,6 +106,7 @@ def test_a_table_with_no_training_rows_can_score_a_saved_model(workspace):
     shutil.copytree(workspace / "data/model", workspace / "inputs/model")
     rows = "image,question,split,answer,answer,answer,answer\nscene 1,Why?,test,A,A,A,B"
     (workspace / "inputs/questions.csv").write_text(rows)
+    workspace.set({"dataset.columns.several_answers": "votes"})
     printed = workspace.run("vqa", "evaluate", "inputs/model", "--split", "all").stdout
     assert printed.startswith("VQA accuracy, answers as written, on the 1 questions of all")
 

@@ -93,7 +93,9 @@ def test_every_form_of_a_table_reads_alike(name):
 )
 def test_several_answers(name, text, assignments):
     written(name, text)
-    table = read(name, *assignments)
+    with pytest.raises(InputError, match=r"several answers \(x, y, y\). Set .*several_answers"):
+        read(name, *assignments)
+    table = read(name, *assignments, "columns.several_answers=votes")
     assert (table.answers[0], table.main_answer[0]) == (["x", "y", "y"], "y")
 
 

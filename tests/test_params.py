@@ -7,7 +7,7 @@ from tests.imports import PROJECT
 from vqa_pipeline.cli import app
 from vqa_pipeline.console import InputError
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
-from vqa_pipeline.presets import compose
+from vqa_pipeline.presets import compose, parse_assignment, write_params
 from vqa_pipeline.sections import SECTIONS, check_params
 
 PRESETS = PROJECT / "presets"
@@ -99,3 +99,34 @@ def test_vqa_preset_replaces_params_and_shows_the_changes():
     for arguments in (["nothing"], ["demo", "-S", "train.sed=1"], ["demo", "-S", "train.seed=x"]):
         assert isinstance(CliRunner().invoke(app, ["preset", *arguments]).exception, InputError)
     assert PARAMS.read_text() == before
+
+
+@pytest.mark.parametrize(
+    "text", ["#", "|", ",", ">", "-", ":", "*", "&x", "a #b", "a: b", " ", "\t"]
+)
+def test_a_value_that_yaml_would_misread_stays_text(text):
+    params = compose("table", [f"dataset.columns.answer_separator={text}"])
+    write_params(PARAMS, params)
+    assert read_yaml(PARAMS)["dataset"]["columns"]["answer_separator"] == text
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("null", None),
+        ("", None),
+        ("1e-4", 1e-4),
+        ("-3", -3),
+        ("True", True),
+        ("[a, 1]", ["a", 1]),
+        ("'#'", "#"),
+    ],
+)
+def test_other_values_are_yaml(text, value):
+    assert parse_assignment(f"key={text}") == ("key", value)
+
+
+def test_a_bare_hash_in_params_is_not_taken_for_null():
+    PARAMS.write_text(BASE.replace("answer_separator: null", "answer_separator: #"))
+    with pytest.raises(InputError, match="write answer_separator: '#'"):
+        read_yaml(PARAMS)

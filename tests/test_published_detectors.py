@@ -113,6 +113,8 @@ def test_regions_equal_the_reference_codes(reference, extractor_for, case, limit
         np.testing.assert_array_equal(labels.ids, golden[f"{name}_ids"][kept])
         np.testing.assert_allclose(labels.scores, golden[f"{name}_scores"][kept], atol=1e-4, rtol=0)
     assert (extractor.object_names[0], len(extractor.attribute_names)) == ("yolk", 400)
+    assert "gray" in extractor.attribute_names  # the first of its synonyms, `gray,grey`
+    assert "," not in "".join(extractor.object_names + extractor.attribute_names)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,17 @@
 """./run, with a stand-in for micromamba that notes its calls."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from tests.imports import PROJECT
 
@@ -65,3 +70,42 @@ def test_cuda_builds_once_asked_for_serve_later_commands(run):
 
 def test_torch_imports_after_pyarrow_in_this_environment():
     subprocess.run([sys.executable, "-c", "import pyarrow; import torch"], check=True)
+
+
+@pytest.mark.parametrize(("status", "override"), [(9, "12.9 "), (0, " ")])
+def test_the_solver_is_told_of_cuda_unless_a_driver_answers(run, status, override):
+    Path("nvidia-smi").write_text(f"#!/bin/sh\nexit {status}\n")
+    Path("nvidia-smi").chmod(0o755)
+    assert run(VQA_DEVICE="cuda").returncode == 0
+    assert calls()[0].startswith(f"{override}create")
+
+
+def test_commands_see_the_environment_as_the_active_one(run, tmp_path):
+    printed = run("printenv", "CONDA_PREFIX", CONDA_PREFIX="/another").stdout
+    assert printed == f"{tmp_path}/.environment/cpu\n"
+
+
+def test_the_manuals_slurm_job_gives_srun_its_cores():
+    (script,) = re.findall(
+        r"```sh\n(#!/bin/bash.*?)```", (PROJECT / "docs/scale.md").read_text(), re.S
+    )
+    job = {"SLURM_CPUS_PER_TASK": "16", "SLURM_NNODES": "2", "SLURM_GPUS_ON_NODE": "4"}
+    script = script.replace("./run dvc repro", "printenv VQA_LAUNCHER")
+    done = subprocess.run(
+        ["bash", "-c", script], env=os.environ | job, capture_output=True, text=True
+    )
+    words = shlex.split(done.stdout)
+    assert words[0] == "srun"
+    assert "--cpus-per-task=16" in words[: words.index("torchrun")]
+
+
+def test_the_torch_that_conda_may_install_is_one_that_the_package_allows():
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    (allowed,) = (
+        r.specifier for r in map(Requirement, project["dependencies"]) if r.name == "torch"
+    )
+    conda = SpecifierSet(re.search("pytorch (.*)", (PROJECT / "environment.yml").read_text())[1])
+    releases = [f"2.{minor}.0" for minor in range(99)]
+    assert "2.12.0" in conda  # the only one that detectron2's CUDA build takes
+    assert set(conda.filter(releases)) <= set(allowed.filter(releases))
+    assert releases[-1] not in allowed

@@ -49,8 +49,9 @@ def test_a_saved_models_detector_makes_the_same_features():
     np.testing.assert_allclose(regions.features, store["0"].features, atol=1e-2, rtol=1e-2)
 
 
-def test_a_saved_model_of_each_kind_gives_what_it_gave():
-    expected = json.loads((SAMPLES / "version-2/expected.json").read_text())
+@pytest.mark.parametrize("version", ["version-2", "version-3"])
+def test_a_saved_model_of_each_kind_gives_what_it_gave(version):
+    expected = json.loads((SAMPLES / version / "expected.json").read_text())
     asked = (
         [expected["question"]],
         [FeatureStore(FIRST / "features")["0"]],
@@ -59,7 +60,7 @@ def test_a_saved_model_of_each_kind_gives_what_it_gave():
         [expected["description"]],
     )
     for name, logits in expected["logits"].items():
-        _, seen = explain(SavedModel.load(SAMPLES / "version-2" / name), *asked)
+        _, seen = explain(SavedModel.load(SAMPLES / version / name), *asked)
         assert seen.logits[0].tolist() == pytest.approx(logits, abs=1e-4), name
 
 

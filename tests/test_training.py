@@ -72,7 +72,7 @@ def fit(store, name="cross_memory", checkpoints=None, **changes):
         words=WORDS,
         answers=ANSWERS,
     )
-    return SavedModel(card, network, examples.fingerprints(WORDS))
+    return SavedModel(card, network, examples.fingerprints(WORDS, {}))
 
 
 def score(model, store, **changes):
@@ -88,7 +88,7 @@ def score(model, store, **changes):
     }
     settings = EvaluateSettings.read(DEMO)
     return evaluate(
-        model, pa.table(columns | changes), store, settings, choose_hardware("float32"), {}
+        model, pa.table(columns | changes), store, settings, choose_hardware("float32"), {}, {}
     )
 
 
@@ -268,6 +268,6 @@ def test_weights_are_as_readable_as_other_files_and_a_lack_of_room_is_named(tmp_
 def test_a_model_folder_from_a_later_release_is_refused(tmp_path):
     fit(write_store("store", PICTURES), epochs=1).save(tmp_path / "model")
     card = tmp_path / "model/model.json"
-    card.write_text(card.read_text().replace('"version": 2', '"version": 99'))
+    card.write_text(card.read_text().replace('"version": 3', '"version": 99'))
     with pytest.raises(InputError, match="model folder of version 99"):
         SavedModel.load(tmp_path / "model")

@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from random import Random
@@ -376,3 +377,22 @@ def test_the_commands_and_the_python_of_the_manual_run(workspace):
         workspace.run(*command)
     (code,) = re.findall(r"```python\n(.*?)```", manual, re.S)
     assert workspace.run("python", "-c", code).stdout
+
+
+def test_no_drawing_or_page_overwrites_a_file_of_the_users(workspace):
+    ask = ("vqa", "ask", "inputs/photo.png", QUESTIONS[1], "--attention")
+    picture, page = workspace / "inputs/images" / name_of(1), workspace / "notes.html"
+    page.write_text("mine")
+    before = picture.read_bytes()
+    assert "--attention would overwrite" in workspace.error(*ask, picture)
+    assert "--page would overwrite" in workspace.error("vqa", "compare", "HEAD", "--page", page)
+    assert (picture.read_bytes(), page.read_text()) == (before, "mine")
+    for _ in range(2):  # its own drawings it replaces
+        workspace.run(*ask, "seen.jpg")
+
+
+def test_threads_that_share_a_predictor_each_get_their_own_attention(trained, predictor):
+    asked = [(trained / "inputs/images" / name_of(n), QUESTIONS[n % 2]) for n in range(10)] * 10
+    expected = [predictor.ask(*pair) for pair in asked]
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(lambda pair: predictor.ask(*pair), asked)) == expected

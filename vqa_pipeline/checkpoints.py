@@ -72,9 +72,9 @@ class Checkpoint:
         self._due = time.monotonic() + (wait if self._fixed_wait is None else self._fixed_wait)
 
 
-def training_state(network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
-    """Every tensor that a step changes. The optimiser would make its own only in the first step."""
-    state = dict(network.state_dict())
+def optimiser_state(network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """The optimiser's tensors, made now. It would make them only in its first step."""
+    state: dict[str, Tensor] = {}
     second = "exp_avg_sq" if isinstance(optimiser, torch.optim.Adam) else "exp_inf"
     for name, parameter in network.named_parameters():
         if parameter.requires_grad and not isinstance(optimiser, torch.optim.SGD):

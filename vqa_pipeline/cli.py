@@ -2,13 +2,13 @@
 
 import json
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from vqa_pipeline.console import InputError, exit_on_error
+from vqa_pipeline.console import exit_on_error
 
 app = typer.Typer(
     help="Tools around the pipeline. The pipeline itself runs with `dvc repro`.",
@@ -71,21 +71,9 @@ def preset(
     assignments: Assignments = None,
 ) -> None:
     """Replace params.yaml with a preset, and show what changes."""
-    from vqa_pipeline.commands.stages import require_workspace
-    from vqa_pipeline.params import PARAMS, leaves, read_yaml
-    from vqa_pipeline.presets import compose, write_params
+    from vqa_pipeline.commands.preset import apply_preset
 
-    if not Path("presets").is_dir():
-        require_workspace()
-    params = compose(name, assignments or ())
-    before = {}
-    with suppress(FileNotFoundError, InputError):
-        before = dict(leaves(read_yaml(PARAMS)))
-    write_params(PARAMS, params)
-    changed = {key: value for key, value in leaves(params) if before.get(key, ...) != value}
-    for key, value in changed.items():
-        print(f"{key}: {json.dumps(before.get(key), default=str)} -> {json.dumps(value)}")
-    print(f"{PARAMS} is now the {name} preset; {len(changed)} parameters changed.")
+    apply_preset(name, assignments or ())
 
 
 @app.command()
@@ -285,11 +273,14 @@ def extract(
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Leave out what cannot be decoded.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Even if OUT holds features that would be lost.")
+    ] = False,
 ) -> None:
     """Extract the features of any pictures, with this workspace's extractor."""
     from vqa_pipeline.commands.extract import extract_folder
 
-    extract_folder(images, out, skip_unreadable)
+    extract_folder(images, out, skip_unreadable, replace)
 
 
 @app.command()

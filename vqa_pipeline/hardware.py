@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from vqa_pipeline.console import InputError
 from vqa_pipeline.ranks import Rank
 
 T = TypeVar("T")
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
 
+    def place(self, network: Module) -> Module:
+        """Even to the same device, `to` would move a recurrent layer's weights to new memory."""
+        tensors = (*network.parameters(), *network.buffers())
+        return network if all(t.device == self.device for t in tensors) else network.to(self.device)
+
     def __str__(self) -> str:
         if self.on_gpu:
             return f"{torch.cuda.get_device_name(self.device)} in {self.precision}"
@@ -46,8 +53,9 @@ class Hardware:
 def choose_hardware(precision: str = "auto") -> Hardware:
     """The device comes from VQA_DEVICE, not params.yaml: moving a run must not re-run stages."""
     # oneDNN keeps a kernel for every shape that it has met. Thousands of them pin the heap's pages.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "256")
+    for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(capacity, "256")
+    torch.backends.cudnn.allow_tf32 = False  # or float32 on a GPU would have half its digits
     device, rank = _choose_device(), Rank.current()
     if device.type == "cuda":
         index = (device.index or 0) + rank.on_node
@@ -115,6 +123,7 @@ def _has_bfloat16(device: torch.device) -> bool:
     return cpu_has_bfloat16()
 
 
+@cache
 def cpu_has_bfloat16() -> bool:
     """The processor must have the instructions, and ONEDNN_MAX_CPU_ISA must not forbid them."""
     return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()

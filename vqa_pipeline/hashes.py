@@ -30,7 +30,7 @@ def hash_file(path: str | Path) -> str:
 def hash_files(paths: Sequence[str | Path], subject: str, place: str = "") -> list[str]:
     """The SHA-256 of each file, remembered in a list named after `subject` and `place`."""
     states = [_state(path) for path in paths]
-    return _remembered(states, lambda index: hash_file(paths[index]), subject, place)
+    return remembered(states, lambda index: hash_file(paths[index]), subject, place)
 
 
 def remembered_for_file(
@@ -39,7 +39,7 @@ def remembered_for_file(
     """`digest` of each name within an archive, remembered until the archive changes."""
     state = _state(path)
     states = [state and f"{state} {name}" for name in names]
-    return _remembered(states, lambda index: digest(names[index]), subject, str(path))
+    return remembered(states, lambda index: digest(names[index]), subject, str(path))
 
 
 def _state(path: str | Path) -> str | None:
@@ -49,9 +49,10 @@ def _state(path: str | Path) -> str | None:
     return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
 
-def _remembered(
+def remembered(
     states: Sequence[str | None], digest: Callable[[int], str], subject: str, place: str
 ) -> list[str]:
+    """`digest` of each index, which is kept under that index's state unless the state is None."""
     memo = kept_work() / "hashes" / hash_of([subject, os.fsencode(place)])[:16]
     known: dict[str | None, str] = {}
     with suppress(FileNotFoundError, msgspec.MsgspecError):

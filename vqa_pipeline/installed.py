@@ -16,7 +16,7 @@ PACKAGE = Path(__file__).resolve().parent
 IS_WHEEL = (PACKAGE / "project" / "dvc.yaml").is_file()
 PROJECT = PACKAGE / "project" if IS_WHEEL else PACKAGE.parent  # holds dvc.yaml and the presets
 STAGES_PACKAGE, CODE = "vqa_pipeline.stages", ("stages/", "vqa_pipeline/")
-
+OUTPUT_KINDS = ("outs", "metrics", "plots")
 
 # Each pipeline, with the folder in which its first stage leaves its stamps.
 PIPELINES = {"dvc.yaml": "data/sources", "captioning/dvc.yaml": "data/captioning/sources"}
@@ -31,8 +31,22 @@ def stamp_of_code(stage: str) -> str:
 
 
 def outputs_of(stage: dict[str, Any]) -> list[str]:
-    entries = [entry for kind in ("outs", "metrics", "plots") for entry in stage.get(kind, ())]
-    return [entry if isinstance(entry, str) else next(iter(entry)) for entry in entries]
+    return [_path_of(entry) for kind in OUTPUT_KINDS for entry in stage.get(kind, ())]
+
+
+def missing_from(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, list[Any]]:
+    """What a workspace's stage lacks of ours. An output counts whatever options it was given."""
+    missing = {
+        kind: [entry for entry in ours.get(kind, ()) if entry not in theirs.get(kind, ())]
+        for kind in ("deps", "params")
+    }
+    for kind in OUTPUT_KINDS:
+        missing[kind] = [e for e in ours.get(kind, ()) if _path_of(e) not in outputs_of(theirs)]
+    return {kind: entries for kind, entries in missing.items() if entries}
+
+
+def _path_of(output: str | dict[str, Any]) -> str:
+    return output if isinstance(output, str) else next(iter(output))
 
 
 def workspace_pipeline(file: str) -> dict[str, Any]:
@@ -69,9 +83,7 @@ def _require_current(file: str) -> None:
     """A user may add stages, and dependencies to ours, but none of ours may be missing."""
     theirs = read_yaml(Path(file))["stages"]
     for name, stage in workspace_pipeline(file)["stages"].items():
-        kinds = ("deps", "params", "outs")
-        needed = [(kind, entry) for kind in kinds for entry in stage.get(kind, ())]
-        if any(entry not in theirs.get(name, {}).get(kind, ()) for kind, entry in needed):
+        if missing_from(theirs.get(name, {}), stage):
             raise InputError(
                 f"the stage {name} in {file} is not that of the installed release; "
                 "run `vqa init --update .`"

@@ -14,7 +14,8 @@ from vqa_pipeline.console import InputError
 MAX_QUESTIONS = 20_000_000  # in one file
 MAX_TEXT_LENGTH = 10_000  # characters in a question or an answer
 MAX_EXPANSION, EXPANSION_ALWAYS_ALLOWED = 200, 256 << 20
-MAX_PICTURE_BYTES = 2 << 30
+MAX_PICTURE_BYTES, MAX_PIXELS = 2 << 30, 170_000_000
+MAX_METADATA_BYTES = 64 << 20  # of text or colour profile in a PNG file, unpacked
 MAX_LINE_BYTES = 256 << 20  # in a file of word vectors or features
 
 

@@ -64,7 +64,7 @@ def extractor_for(
     if grid.exists() and hash_file(grid) != own.weights_sha256:
         raise damaged(grid)
     extractor = load_extractor(own.kind, settings, folder / DETECTOR_FOLDER)
-    if extractor.identity != own:
+    if extractor.identity.unpinned() != own.unpinned():
         raise InputError(
             f"the {own.kind} extractor here is not the one that {folder} was trained on"
         )

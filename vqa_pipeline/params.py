@@ -1,6 +1,7 @@
 """Reading params.yaml. Each section's fields are declared beside the code that they control."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -40,6 +41,8 @@ def read_yaml(path: Path, keep_comments: bool = False) -> dict[str, Any]:
 
 
 def parse_yaml(data: bytes, name: object, keep_comments: bool = False) -> dict[str, Any]:
+    if bare := re.search(rb"^ *(\w+): +#( +#.*)?[ \r]*$", data, re.MULTILINE):
+        raise InputError(f"{name}: # begins a comment, so write {bare[1].decode()}: '#' or null")
     # ruamel reads YAML 1.2, as DVC does. PyYAML would take 1e-4 for a string.
     try:
         content = YAML(typ="rt" if keep_comments else "safe", pure=True).load(data)

@@ -28,7 +28,7 @@ WRITTEN_BY_STAGES = {
     "data/scenes": ("train*", "val*", "test*", "boxed*", "unused"),
     "data/vocab": ("words.parquet", "vectors.safetensors"),
     "data/answers": ("vocabulary.parquet", "targets.parquet"),
-    "data/images": ("pictures.parquet", "boxed.parquet"),
+    "data/images": ("pictures.parquet", "boxed.parquet", "appearances.parquet"),
     "data/detector": ("detector.json", "weights.safetensors", "grid.safetensors"),
     "data/features": ("store.json", "index.parquet", "shards"),
     "data/model": (
@@ -76,7 +76,7 @@ class Plan:
             "features": [],
         }
         source, note = features.chosen_source(), ""
-        saved = _extractor_of(start) if start else None
+        saved = _extractor_of(start, model, VocabSettings.read(params)) if start else None
         if saved:
             source = saved.kind
             note = f"The extractor is that of {start}, not of the detector and features sections"
@@ -149,8 +149,10 @@ def protect_from_stages(inputs: Sequence[Input]) -> None:
                 )
 
 
-def _extractor_of(start: Input) -> Extractor | None:
+def _extractor_of(start: Input, model: ModelSettings, vocab: VocabSettings) -> Extractor | None:
     """None for a model of imported features, which no extractor here can make."""
     protect_from_stages([start])
-    extractor = read_card(start.path()).extractor
-    return None if extractor.kind == "files" else extractor
+    card = read_card(start.path())
+    card.settings.require_same_kind(model)
+    card.require_word_width(vocab.width)
+    return None if card.extractor.kind == "files" else card.extractor

@@ -5,6 +5,7 @@
 """
 
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -32,7 +33,7 @@ class Predictor:
 
     A model of imported features has no extractor, so `extractor` must name one: `visual_genome`,
     `visual_genome_36`, or the folder of another model. A model of your own needs its `code`
-    named, as FILE:CLASS.
+    named, as FILE:CLASS. Threads may share one Predictor.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Predictor:
         settings = self.model.network.settings
         self.descriptions = settings.descriptions if settings.text == "description" else None
         self._captioner = captioner_in(Path(model)) if self.descriptions == "captions" else None
+        self._turn = threading.Lock()
         # By content, so that a file that has changed is extracted again.
         self._regions_of_file = lru_cache(1)(lambda data: self._extract(decode_picture(data)))
         self._regions_of_pixels = lru_cache(1)(
@@ -83,7 +85,8 @@ class Predictor:
         given = descriptions or [""] * len(pictures)
         described = list(map(self._describe, pictures, given)) if self.descriptions else []
         names = self.extractor.object_names
-        return explain(self.model, questions, pictures, names, top, described)[0]
+        with self._turn:  # attention is read by hooks, which see every thread's pass
+            return explain(self.model, questions, pictures, names, top, described)[0]
 
     def check(self, question: str, description: str = "") -> None:
         for kind, text in (("question", question), ("description", description)):

@@ -1,5 +1,7 @@
 """Presets: what an experiment changes from presets/base.yaml, which holds every parameter."""
 
+import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,10 @@ from vqa_pipeline.files import replacing
 from vqa_pipeline.installed import PROJECT
 from vqa_pipeline.params import leaves, read_yaml, unknown_parameter
 from vqa_pipeline.sections import check_params
+
+YAML_VALUE = re.compile(
+    r"""[\[{"'].*|~?|null|true|false|[-+]?\.?[0-9][0-9_.]*(e[-+]?[0-9]+)?""", re.I | re.S
+)
 
 
 def compose(name: str, assignments: Sequence[str] = ()) -> dict[str, Any]:
@@ -53,18 +59,28 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
     key, equals, text = assignment.partition("=")
     if not equals:
         raise InputError(f"{assignment!r} must have the form KEY=VALUE")
+    # YAML would take # for a comment and | for a block, so only these forms are given to it.
+    if not re.fullmatch(YAML_VALUE, text.strip()) or text.isspace():
+        return key.strip(), text.strip() or text
     try:
         return key.strip(), YAML().load(text)
     except YAMLError:
-        raise InputError(f"the value in {assignment!r} is not valid YAML") from None
+        raise InputError(
+            f"the value in {assignment!r} is not valid YAML; put quotes round it if it is text"
+        ) from None
 
 
 def write_params(path: Path, params: dict[str, Any]) -> None:
-    yaml = YAML()
+    with replacing(path) as partial:
+        partial.write_bytes(as_yaml(params))
+
+
+def as_yaml(params: dict[str, Any]) -> bytes:
+    yaml, text = YAML(), io.BytesIO()
     yaml.width = 1000
     yaml.representer.add_representer(
         type(None),
         lambda representer, _: representer.represent_scalar("tag:yaml.org,2002:null", "null"),
     )
-    with replacing(path) as partial:
-        yaml.dump(params, partial)
+    yaml.dump(params, text)
+    return text.getvalue()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -74,7 +75,10 @@ def in_splits(
     """The rows of `splits`, each of which must have some."""
     for split in splits:
         if split not in splits_of(table):
-            raise InputError(f"{parameter} names {split}, but that split has no {rows}")
+            raise InputError(
+                f"{parameter} names {split}, but that split has no {rows}; the data has "
+                f"{', '.join(splits_of(table))}"
+            )
     return table.filter(pc.is_in(table["split"], pa.array(splits, pa.string())))
 
 
@@ -91,6 +95,16 @@ def answered(table: pa.Table, splits: Sequence[str], parameter: str) -> pa.Table
         if not has_answers(rows, split):
             raise InputError(f"{parameter} names {split}, but that split has no answers")
     return rows
+
+
+def require_run_splits(table: pa.Table, params: Mapping[str, Any]) -> None:
+    """That the splits to train on and to score have answers, before any long work."""
+    scored = params["evaluate"]["split"]
+    for section, splits in (
+        ("train.splits", params["train"]["splits"]),
+        ("evaluate.split", [scored]),
+    ):
+        answered(table, list(filter(None, splits)), section)
 
 
 def flatten(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:

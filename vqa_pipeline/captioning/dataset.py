@@ -35,7 +35,7 @@ def draw_captioned_scenes(folder: Path, settings: CaptionScenes) -> Iterator[Cap
 
 def read_caption_files(settings: CaptionSettings) -> Iterator[Caption]:
     for split, source in settings.files().items():
-        yield from (one._replace(split=one.split or split) for one in read_captions(source))
+        yield from (one._replace(split=one.split or split) for one in read_captions(source, split))
 
 
 def caption_tables(captions: list[Caption], settings: CaptionSettings) -> dict[str, pa.Table]:
@@ -64,10 +64,9 @@ def _splits(captions: list[Caption], settings: CaptionSettings) -> list[str | No
         return [to.get(stem, others) if own == split else own for stem, own in pairs]
 
     if settings.holdout and "val" not in splits:
-        held = held_out(
-            pictures_of("train"), settings.holdout, "captions.holdout needs captions of"
-        )
-        splits = move("train", dict.fromkeys(held, "val"), "train")
+        names = [one.name for one in captions if one.split == "train"]
+        held = held_out(names, settings.holdout, "captions.holdout needs captions of")
+        splits = move("train", dict.fromkeys(map(folded_stem, held), "val"), "train")
 
     val, test = settings.sample.val, settings.sample.test or 0
     if test and "test" in splits:

@@ -53,7 +53,7 @@ class SavedCaptioner:
         exported = folder / VGG_FILE if (folder / VGG_FILE).exists() else None
         name, precision = card.extractor.settings["network"], card.feature_precision or "float32"
         trunk = trunk or Trunk.as_before(name, precision, exported)
-        if trunk.identity != card.extractor:
+        if trunk.identity.unpinned() != card.extractor.unpinned():
             raise InputError(f"the {name} here is not the one that {folder} was trained on")
         network = build_captioner(card, trunk, torch.float32)
         network.load_state_dict(read_weights(folder, card.weights_sha256))

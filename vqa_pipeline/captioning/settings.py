@@ -77,7 +77,7 @@ class CaptionSettings(Settings):
 
 
 class PictureSettings(Settings):
-    network: Literal["vgg16.tv_in1k", "scratch"]
+    network: Annotated[str, Field(pattern=r"^(vgg16\.tv_in1k(@.+)?|scratch)$")]
     precision: Precision
     unreadable: Literal["stop", "skip"]
 

@@ -1,10 +1,11 @@
 """vqa ask"""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from PIL import Image
+from PIL import ExifTags, Image
 
 from vqa_pipeline.console import InputError, printable
 from vqa_pipeline.files import replacing
@@ -12,6 +13,7 @@ from vqa_pipeline.predict import Prediction, Predictor
 from vqa_pipeline.vision.pictures import decode_picture
 
 SIDE_OF_SAVED_PICTURE = 900
+SOFTWARE = "vqa ask --attention"
 
 
 def attention_files(out: Path | None, picture: Path, questions: int) -> list[Path]:
@@ -21,9 +23,17 @@ def attention_files(out: Path | None, picture: Path, questions: int) -> list[Pat
         raise InputError(f"--attention ({out}) must end in .png, .jpg or .webp")
     files = [out.with_stem(f"{out.stem}-{n + 1}") for n in range(questions)]
     files = files if questions > 1 else [out]
-    if any(file.resolve() == picture.resolve() for file in files):
-        raise InputError(f"--attention would overwrite {picture}")
+    for file in files:
+        if file.exists() and (file.resolve() == picture.resolve() or not _is_ours(file)):
+            raise InputError(f"--attention would overwrite {file}; name a new file")
     return files
+
+
+def _is_ours(file: Path) -> bool:
+    """Whether an earlier `vqa ask` drew it."""
+    with suppress(Exception), Image.open(file) as picture:  # whatever cannot be read is not
+        return picture.getexif().get(ExifTags.Base.Software) == SOFTWARE
+    return False
 
 
 def ask(
@@ -36,13 +46,15 @@ def ask(
     as_json: bool,
 ) -> None:
     predictions = [predictor.ask(picture, question, top, description) for question in questions]
+    mark = Image.Exif()
+    mark[ExifTags.Base.Software] = SOFTWARE
     for prediction, file in zip(predictions, files, strict=False):
         from vqa_pipeline.pages.drawing import draw_attention
 
         pixels = decode_picture(picture.read_bytes())
         drawn = draw_attention(pixels, pixels.size, prediction.regions, SIDE_OF_SAVED_PICTURE)
         with replacing(file) as partial:
-            drawn.save(partial, Image.registered_extensions()[file.suffix.lower()])
+            drawn.save(partial, Image.registered_extensions()[file.suffix.lower()], exif=mark)
     for prediction in predictions:
         print(msgspec.json.encode(prediction).decode() if as_json else _describe(prediction))
 

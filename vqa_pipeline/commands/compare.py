@@ -18,6 +18,7 @@ from vqa_pipeline.evaluation.comparison import (
     scored_answers,
 )
 from vqa_pipeline.files import decode_json, replacing
+from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.pages.drawing import data_address, fit
 from vqa_pipeline.pages.gallery import SIDE, Gallery, human_answers, varied
 from vqa_pipeline.pages.rendering import render
@@ -25,6 +26,7 @@ from vqa_pipeline.params import leaves, parse_yaml
 from vqa_pipeline.tables import decode_table
 
 SHOWN_EACH_WAY = 8
+OUR_PAGE = b'<body class="vqa">'
 
 
 class Revision:
@@ -35,6 +37,12 @@ class Revision:
         self.scores = decode_json(read_at(name, "metrics/accuracy.json"), dict, name)
         if not self.scores:
             raise InputError(f"{name} has no score: its evaluate.split is null")
+
+    def reads(self, key: str) -> bool:
+        """False for a parameter of some other model than this revision's."""
+        section, _, name = key.partition(".")
+        name = "options" if name.startswith("options") else name
+        return section != "model" or ModelSettings.read(self.params).reads(name)
 
     def table(self, path: str) -> pa.Table:
         return decode_table(read_at(self.name, path), Path(path))
@@ -48,6 +56,10 @@ class Revision:
 def compare(first_name: str, second_name: str, page: Path, as_json: bool) -> None:
     if page.suffix != ".html":
         raise InputError(f"--page ({page}) must end in .html")
+    if page.exists() and OUR_PAGE not in page.read_bytes():
+        raise InputError(
+            f"--page would overwrite {page}, which is not a comparison; name a new file"
+        )
     first, second = Revision(first_name), Revision(second_name)
     for key in ("split", "metric"):
         if first.scores[key] != second.scores[key]:
@@ -57,7 +69,9 @@ def compare(first_name: str, second_name: str, page: Path, as_json: bool) -> Non
     by_question_type = differences_by("question_type", paired)
     old, new = (dict(leaves(revision.params)) for revision in (first, second))
     changes = {
-        key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
+        key: (old.get(key), new.get(key))
+        for key in old | new
+        if old.get(key) != new.get(key) and (first.reads(key) or second.reads(key))
     }
 
     gain = paired["second_accuracy"] - paired["accuracy"]

@@ -6,17 +6,28 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+import pyarrow as pa
+
 from vqa_pipeline.console import InputError, printable, some_of
+from vqa_pipeline.datasets.caption_files import read_descriptions
 from vqa_pipeline.datasets.picture_files import Pictures, is_picture
+from vqa_pipeline.datasets.picture_list import files_of
+from vqa_pipeline.datasets.reading import read_dataset
+from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.downloads import cache_folder
 from vqa_pipeline.features.settings import FeatureSettings
+from vqa_pipeline.idle_changes import refuse_idle_changes
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.plan import Plan
+from vqa_pipeline.tables import in_splits, require_run_splits
+from vqa_pipeline.text.answers import frequent_answers
+from vqa_pipeline.text.settings import AnswerSettings, VocabSettings
 from vqa_pipeline.workspace import kept_work
 
 Finding = tuple[str, str]  # ok, note or fault; and what to say
@@ -26,7 +37,7 @@ LEAST_FREE_BYTES, USUAL_REGIONS, USUAL_WIDTH = 2e9, 32, 2048
 
 def examine() -> None:
     checks: list[Callable[[], Iterator[Finding]]] = [_programs, _libraries, _device]
-    checks += [_workspace, _disk] if PARAMS.exists() else [_no_workspace]
+    checks += [_workspace, _data, _disk] if PARAMS.exists() else [_no_workspace]
     faults = 0
     for check in checks:
         findings: list[Finding] = []
@@ -93,6 +104,7 @@ def _plan() -> Plan:
 def _workspace() -> Iterator[Finding]:
     plan = _plan()
     yield "ok", f"params.yaml is valid, and its features are: {plan.feature_source}"
+    refuse_idle_changes(read_yaml(PARAMS))
     inputs = [*(source for some in plan.inputs.values() for source in some), *plan.pictures]
     absent = list(
         {s.whole: s for s in inputs if not s.is_here and "scenes" not in s.parameter}.values()
@@ -108,6 +120,31 @@ def _workspace() -> Iterator[Finding]:
         )
     if inputs and not absent:
         yield "ok", "every input is on this machine"
+
+
+def _data() -> Iterator[Finding]:
+    """What the first stages would refuse. It reads the questions, and downloads nothing."""
+    try:
+        plan, params = _plan(), read_yaml(PARAMS)
+    except InputError:  # reported with the workspace
+        return
+    dataset = DatasetSettings.read(params)
+    if dataset.format == "scenes":  # which are not drawn yet, and whose test has no answers
+        rows = [{"split": s, "answers": ["a"] * (s != "test")} for s in dataset.splits()]
+        require_run_splits(pa.Table.from_pylist(rows), params)
+        return
+    if not all(file.is_here for file in dataset.question_files()):
+        return
+    with redirect_stdout(None):
+        tables = read_dataset(dataset)
+    read_descriptions(dataset, tables["pictures"])
+    require_run_splits(tables["answers"], params)
+    in_splits(tables["questions"], VocabSettings.read(params).splits, "vocab.splits")
+    frequent_answers(tables["answers"], AnswerSettings.read(params))
+    yield "ok", f"the {len(tables['questions']):,} questions have the splits that params.yaml names"
+    for split, rows in tables["pictures"].to_pandas().groupby("listed_in"):
+        if plan.feature_source != "files" and all(s.is_here for s in dataset.images(split)):
+            files_of(Pictures(dataset.images(split), dataset.numbers_pictures), list(rows["name"]))
 
 
 def _disk() -> Iterator[Finding]:

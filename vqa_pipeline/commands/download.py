@@ -43,8 +43,8 @@ def _download(inputs: list[Input], networks: dict[str, str], encoder: str | None
     for parameter, name in networks.items():
         from vqa_pipeline.vision.imagenet import load_imagenet
 
-        load_imagenet(name, parameter)
-        print(f"{parameter}: {name} is in Hugging Face's cache")
+        _, pinned = load_imagenet(name, parameter)
+        print(f"{parameter}: {pinned} is in Hugging Face's cache")
     if encoder:
         from vqa_pipeline.training.text_encoder import TextEncoder
 

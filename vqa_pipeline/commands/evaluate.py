@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from vqa_pipeline.commands.stages import run_dvc
 from vqa_pipeline.console import InputError, progress
+from vqa_pipeline.copies import workspace_appearances
 from vqa_pipeline.datasets.picture_list import (
     TABLES,
     Picture,
@@ -62,7 +63,16 @@ def score_saved_model(folder: Path, split: str | None, code: str | None) -> dict
             )
         hardware, stored = choose_hardware(settings.precision), FeatureStore(store)
         described = _descriptions(folder, model, asked, stored)
-        scores = evaluate(model, table, stored, settings, hardware, described, answer_test=False)
+        scores = evaluate(
+            model,
+            table,
+            stored,
+            settings,
+            hardware,
+            described,
+            workspace_appearances(),
+            answer_test=False,
+        )
     return scores.summary | {"by_question_type": scores.by_question_type}
 
 

@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from vqa_pipeline.commands.stages import run_dvc
-from vqa_pipeline.console import InputError
+from vqa_pipeline.console import InputError, some_of
 from vqa_pipeline.datasets.picture_list import all_pictures
-from vqa_pipeline.features import layout
+from vqa_pipeline.features import FeatureStore, layout
 from vqa_pipeline.features.settings import FeatureSettings
 from vqa_pipeline.filling import FaultPolicy, extract_store
 from vqa_pipeline.inputs import Input
@@ -16,14 +16,23 @@ from vqa_pipeline.vision.detector.settings import DetectorSettings
 from vqa_pipeline.vision.extraction import PictureExtractor, load_extractor
 
 
-def extract_folder(images: str, out: Path, skip: bool) -> None:
+def extract_folder(images: str, out: Path, skip: bool, replace: bool) -> None:
     if out.exists() and not _is_empty_or_a_store(out):
         raise InputError(f"{out} exists and is not a feature store, so it will not be replaced")
     pictures = all_pictures(Input("IMAGES", images))
+    old = FeatureStore(out) if (out / layout.MANIFEST_FILE).exists() and not replace else None
+    remedy = "Name another folder, or pass --replace"
+    if old:
+        keys = {picture.key for picture in pictures}
+        if lost := [
+            name for name, key in zip(old, old.content_keys, strict=True) if key not in keys
+        ]:
+            raise InputError(f"{out} holds other pictures' features: {some_of(lost)}. {remedy}")
+    extractor = workspace_extractor()
+    if old and old.manifest.extractor.unpinned() != extractor.identity.unpinned():
+        raise InputError(f"{out} holds another extractor's features. {remedy}")
     policy = FaultPolicy(skip, "pass --skip-unreadable")
-    extract_store(
-        out.resolve(), pictures, workspace_extractor(), FeatureSettings.read().precision, policy
-    )
+    extract_store(out.resolve(), pictures, extractor, FeatureSettings.read().precision, policy)
     print(f"The features are in {out}")
 
 

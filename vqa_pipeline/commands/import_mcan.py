@@ -50,7 +50,7 @@ def import_checkpoint(
         raise InputError(f"--words ({word_file}) must number PAD 0 and UNK 1, as MCAN does")
 
     card = Card(
-        model=network.settings.model_dump(),
+        model=network.settings.as_read(),
         sizes=network.sizes,
         tokeniser="mcan",
         max_tokens=MAX_TOKENS,
@@ -62,7 +62,7 @@ def import_checkpoint(
         words=words,
         answers=answers,
     )
-    SavedModel(card, network, fingerprint_texts([], [])).save(folder.resolve())
+    SavedModel(card, network, fingerprint_texts([], [], {})).save(folder.resolve())
 
 
 def _read_state(source: Input) -> Mapping[str, Tensor]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from vqa_pipeline.console import InputError
-from vqa_pipeline.installed import CODE, PIPELINES, PROJECT, outputs_of, workspace_pipeline
+from vqa_pipeline.datasets.settings import Columns
+from vqa_pipeline.installed import CODE, PIPELINES, PROJECT, missing_from, workspace_pipeline
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.placeholders import write_placeholders
 from vqa_pipeline.presets import compose, write_params
@@ -49,6 +50,7 @@ def update_workspace(folder: Path) -> None:
     params, base = (
         read_yaml(file, True) for file in (folder / PARAMS, PROJECT / "presets/base.yaml")
     )
+    base["dataset"]["columns"]["several_answers"] = Columns.model_fields["several_answers"].default
     if added := list(_add_missing(params, base)):
         write_params(folder / PARAMS, params)
         print(f"{folder / PARAMS} has gained {', '.join(added)}")
@@ -70,20 +72,16 @@ def _add_missing(params: dict[str, Any], base: dict[str, Any], prefix: str = "")
 
 
 def _write_pipelines(folder: Path) -> None:
-    """Our stages are replaced, and the user's own stages and dependencies are kept."""
-    ours = {file: workspace_pipeline(file) for file in PIPELINES}
-    theirs = {f: read_yaml(folder / f, True) if (folder / f).exists() else ours[f] for f in ours}
-    made_by_us = ["data/descriptions", "data/to_describe"]  # of which a parameter chooses one
-    for file, pipeline in theirs.items():
-        stages = pipeline.setdefault("stages", {})
-        made_by_us += [
-            out for name in ours[file]["stages"] for out in outputs_of(stages.get(name, {}))
-        ]
-    for file, pipeline in theirs.items():
-        for name, stage in ours[file]["stages"].items():
-            deps = pipeline["stages"].get(name, {}).get("deps", ())
-            added = [dep for dep in deps if not any(map(Path(dep).is_relative_to, made_by_us))]
-            merged = {"deps": list(dict.fromkeys([*stage.get("deps", ()), *added]))}
-            pipeline["stages"][name] = stage | (merged if added else {})
+    """Our stages gain what they lack. All that the user has added or edited is kept."""
+    for file in PIPELINES:
+        ours = workspace_pipeline(file)
+        pipeline = read_yaml(folder / file, True) if (folder / file).exists() else ours
+        for name, stage in ours["stages"].items():
+            theirs = pipeline.setdefault("stages", {}).setdefault(name, stage)
+            for kind, entries in missing_from(theirs, stage).items():
+                theirs.setdefault(kind, []).extend(entries)
+            # DVC runs stages in the order of these.
+            order = {dep: place for place, dep in enumerate(stage.get("deps", ()))}
+            theirs.get("deps", []).sort(key=lambda dep, order=order: order.get(dep, len(order)))
         write_params(folder / file, pipeline)
     write_placeholders(folder / "captioning")

@@ -13,11 +13,11 @@ from vqa_pipeline.datasets.picture_files import number_in
 from vqa_pipeline.datasets.picture_names import folded_stem
 from vqa_pipeline.datasets.schema import DESCRIPTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.datasets.split_column import find_split_column, split_named
 from vqa_pipeline.datasets.table_cells import (
     PICTURE_COLUMN,
     picture_name,
     plain_name,
-    split_named,
     text_of,
     texts_of,
 )
@@ -62,17 +62,22 @@ class _Published(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-def read_captions(source: Input) -> list[Caption]:
+def read_captions(source: Input, split: str | None = None) -> list[Caption]:
+    """`split` is the file's own, unless the captions only describe another data set's pictures."""
     content = _published(source)
     if content and content.annotations:
         captions = list(_coco(content, source))
     elif content:
         captions = list(_karpathy(content, source))
     else:
-        captions = list(_table(source))
+        captions = list(_table(source, split))
     captions = [caption for caption in captions if caption.text.strip()]
     if not captions:
         raise InputError(f"{source} holds no captions")
+    if split not in (None, "train") and any(caption.split == "train" for caption in captions):
+        raise InputError(
+            f"{source} has captions whose split is train, but it is the file of {split}"
+        )
     require_few_questions(len(captions), source)
     if long := [caption.name for caption in captions if len(caption.text) > MAX_TEXT_LENGTH]:
         raise InputError(
@@ -138,7 +143,7 @@ def _karpathy(content: _Published, source: Input) -> Iterator[Caption]:
             yield Caption(picture_name(picture.filename), sentence.raw, picture.cocoid, split)
 
 
-def _table(source: Input) -> Iterator[Caption]:
+def _table(source: Input, own: str | None) -> Iterator[Caption]:
     def columns(header: Sequence[str]) -> tuple[list[int], list[int], list[int]]:
         def named(*patterns: str) -> list[int]:
             names = list(enumerate(map(plain_name, header)))
@@ -155,6 +160,9 @@ def _table(source: Input) -> Iterator[Caption]:
             f"{source} needs one column named image, and one or more named caption. Its columns "
             f"are {some_of(sheet.header, 12) or 'none'}"
         )
+    if own and not splits:
+        remedy = "Give the table a column named split, with train, val or test in each row"
+        splits = find_split_column(sheet, pictures + captions, own, source, remedy)
     for place, row in sheet.rows:
         cells = [*row, *[None] * len(sheet.header)]
         try:

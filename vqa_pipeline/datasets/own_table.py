@@ -8,16 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from vqa_pipeline.console import InputError, some_of
+from vqa_pipeline.datasets.answer_cells import answers_in
 from vqa_pipeline.datasets.schema import commonest, infer_answer_type, records
 from vqa_pipeline.datasets.settings import Columns
-from vqa_pipeline.datasets.table_cells import (
-    PICTURE_COLUMN,
-    picture_name,
-    plain_name,
-    split_named,
-    text_of,
-    texts_of,
-)
+from vqa_pipeline.datasets.split_column import find_split_column, split_named
+from vqa_pipeline.datasets.table_cells import PICTURE_COLUMN, picture_name, plain_name, text_of
 from vqa_pipeline.datasets.table_files import FormattedCell, Sheet, read_sheet
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.params import as_list
@@ -30,14 +25,23 @@ USUAL_NAMES = {
     "split": r"split",
     "answer_type": r"answer_type",
     "question_type": r"question_type",
-    "question_id": None,  # ids are often not numbers, so they are read only when asked for
+    "question_id": None,  # it need not be unique, so it is read only when asked for
 }
+NO_SPLIT_COLUMN = "set dataset.columns.split to false if no column gives the split"
+WHOLE_NUMBER = re.compile("0|[1-9][0-9]{0,17}")
 
 
 def read_split(split: str, source: Input, columns: Columns) -> pa.Table:
     """Rows go to the split that their own column names, or else to `split`."""
     sheet = _read_sheet(source, columns)
     positions = _find_columns(sheet.header, source, columns, needs_answers=split != "test")
+    if "split" not in positions and columns.split is None:
+        taken = [position for found in positions.values() for position in found]
+        remedy = (
+            f"Name a column of train, val and test in dataset.columns.split, or {NO_SPLIT_COLUMN}"
+        )
+        if found := find_split_column(sheet, taken, split, source, remedy):
+            positions["split"] = found
     table: dict[str, list[Any]] = defaultdict(list)
     first_places: dict[tuple[str, bool], str] = {}  # of each split's rows with and without answers
     for place, row in sheet.rows:
@@ -45,7 +49,7 @@ def read_split(split: str, source: Input, columns: Columns) -> pa.Table:
             cells = {
                 role: [row[p] for p in found if p < len(row)] for role, found in positions.items()
             }
-            record = _parse_row(cells, split, columns.answer_separator)
+            record = _parse_row(cells, split, columns, sheet.has_lists)
         except InputError as error:
             raise InputError(f"{source}, {place}: {error}") from None
         if record:
@@ -60,6 +64,8 @@ def read_split(split: str, source: Input, columns: Columns) -> pa.Table:
             raise InputError(
                 f"{source}, {place}: there is no answer. Only a whole test split may go without"
             )
+    if any(isinstance(own, str) for own in table["question_id"]):
+        table["question_id"] = list(map(str, table["question_id"]))
     return records(**table)
 
 
@@ -110,6 +116,8 @@ def _shown(cell: Any) -> str:
 
 
 def _positions(header: Sequence[str], role: str, columns: Columns) -> list[int]:
+    if getattr(columns, role) is False:
+        return []
     given = [re.escape(plain_name(name)) for name in as_list(getattr(columns, role))]
     pattern = "|".join(given) or USUAL_NAMES[role]
     return [
@@ -141,19 +149,23 @@ def _find_columns(
     return {role: found for role, found in positions.items() if found}
 
 
-def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -> dict[str, Any]:
-    answers = [
-        text for cell in cells.pop("answers", []) for text in texts_of(cell, separator) if text
-    ]
+def _parse_row(
+    cells: dict[str, list[Any]], split: str, columns: Columns, has_lists: bool
+) -> dict[str, Any]:
+    answers = answers_in(cells.pop("answers", []), columns, has_lists)
     texts = {role: text_of(values[0]) if values else "" for role, values in cells.items()}
     if not answers and not any(texts.values()):
         return {}
     for role in ("image", "question", "split", "question_id"):
         if texts.get(role) == "":
             raise InputError(f"there is no {role}")
+    try:
+        split = split_named(texts.get("split", split), split)
+    except InputError as error:
+        raise InputError(f"{error}. Mend the cell, or {NO_SPLIT_COLUMN}") from None
     usual_answer = commonest(answers) or ""
     record = {
-        "split": split_named(texts.get("split", split)),
+        "split": split,
         "image_id": picture_name(texts["image"]),
         "question": texts["question"],
         "answers": answers,
@@ -161,7 +173,8 @@ def _parse_row(cells: dict[str, list[Any]], split: str, separator: str | None) -
         "question_type": texts.get("question_type", "").lower() or None,
     }
     if "question_id" in texts:
-        if not re.fullmatch("[0-9]{1,18}", texts["question_id"]):
-            raise InputError(f"the question_id {texts['question_id']!r} is not a whole number")
-        return record | {"question_id": int(texts["question_id"])}
+        # An id must come out as it went in, so that the results can be joined to the table.
+        was_text = has_lists and isinstance(cells["question_id"][0], str)
+        is_number = not was_text and WHOLE_NUMBER.fullmatch(texts["question_id"])
+        return record | {"question_id": (int if is_number else str)(texts["question_id"])}
     return record

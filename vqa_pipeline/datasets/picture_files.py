@@ -7,7 +7,7 @@ import unicodedata
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from vqa_pipeline.console import InputError, PictureError, some_of
 from vqa_pipeline.hashes import hash_files, remembered_for_file
@@ -33,6 +33,7 @@ class Pictures:
 
     def __init__(self, sources: Sequence[Input], numbered: bool = False) -> None:
         self.sources, self.numbered = sources, numbered
+        self._by_ending = cache(self._index_endings)
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.sources))
@@ -51,7 +52,7 @@ class Pictures:
         A name may differ from the file's in letter case and leave out its extension, so long as
         no file fits better and no other fits as well.
         """
-        found = self._index.get(name, []) if self.numbered else self._named(os.path.normpath(name))
+        found = self._by_number.get(name, []) if self.numbered else self._named(name)
         if len(found) > 1:
             listed = some_of([file for _, file in found])
             raise InputError(f"{self} has several files for picture {name}: {listed}")
@@ -72,16 +73,20 @@ class Pictures:
         return data
 
     @cached_property
-    def _index(self) -> dict[str | None, list[tuple[int, str]]]:
+    def _by_number(self) -> dict[str | None, list[tuple[int, str]]]:
         index = defaultdict(list)
         for n, file in self.files():
-            if self.numbered and is_picture(file):
+            if is_picture(file):
                 index[number_in(file)].append((n, file))
-            elif not self.numbered:
-                last = _folded(file.rpartition("/")[2])
-                index[last].append((n, file))
-                if is_picture(file):
-                    index[without_extension(last)].append((n, file))
+        return index
+
+    def _index_endings(self, parts: int) -> dict[str, list[tuple[int, str]]]:
+        """The files by so many last parts of their paths, since all may be named source.png."""
+        index = defaultdict(list)
+        for n, file in self.files():
+            ending = "/".join(_folded(f"{self._places[n].root}/{file}").split("/")[-parts:])
+            for spelling in {ending, without_extension(ending)}:
+                index[spelling].append((n, file))
         return index
 
     @cached_property
@@ -92,15 +97,10 @@ class Pictures:
         return exact
 
     def _named(self, name: str) -> list[tuple[int, str]]:
-        if name in self._exact:
+        if (name := os.path.normpath(name)) in self._exact:
             return self._exact[name]
-        ending = "/" + _folded(name).lstrip("/")
-        found = []
-        for n, file in self._index.get(ending.rpartition("/")[2], []):
-            whole = _folded(f"{self._places[n].root}/{file}")
-            if whole.endswith(ending) or without_extension(whole).endswith(ending):
-                found.append((n, file))
-        return found
+        ending = _folded(name).lstrip("/")
+        return self._by_ending(ending.count("/") + 1).get(ending, [])
 
 
 def is_picture(file: str) -> bool:

@@ -1,6 +1,6 @@
 """The pictures to extract: each id with the key of its content, and the way to its bytes."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -37,6 +37,15 @@ class Picture:
     read: Callable[[], bytes]
 
 
+def read_in_turn(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, bytes | PictureError]]:
+    """For one thread alone: a ZipFile cannot be shared, and a first read may be a long download."""
+    for picture in pictures:
+        try:
+            yield picture, picture.read()
+        except PictureError as error:
+            yield picture, error
+
+
 def with_keys(listed: pa.Table, settings: PictureHomes, needs_files: bool) -> pa.Table:
     """The picture list, with a key that changes when a picture does."""
     keys: dict[tuple[str, str], str] = {}
@@ -69,6 +78,13 @@ def with_keys(listed: pa.Table, settings: PictureHomes, needs_files: bool) -> pa
 
 
 def keys_of(pictures: Pictures, names: Sequence[str], ids: Sequence[str] = ()) -> list[str]:
+    return pictures.keys(files_of(pictures, names, ids))
+
+
+def files_of(
+    pictures: Pictures, names: Sequence[str], ids: Sequence[str] = ()
+) -> list[tuple[int, str]]:
+    """With the pictures' `ids`, an error names the questions too."""
     files = [pictures.find(name) for name in names]
     if absent := [index for index, file in enumerate(files) if file is None]:
         message = f"{pictures} lacks the picture {some_of([names[index] for index in absent])}"
@@ -78,7 +94,7 @@ def keys_of(pictures: Pictures, names: Sequence[str], ids: Sequence[str] = ()) -
                 f", which the question {some_of([q for some in asked for q in some])} asks about"
             )
         raise InputError(message)
-    return pictures.keys([file for file in files if file])
+    return [file for file in files if file]
 
 
 def questions_about(image_ids: Collection[str]) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """A data set of any format, as the question, answer and picture tables."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,19 +8,26 @@ import pyarrow.compute as pc
 from vqa_pipeline.console import InputError, progress, some_of
 from vqa_pipeline.datasets import own_table, visual_genome, vizwiz, vqa_json
 from vqa_pipeline.datasets.holdout import held_out
-from vqa_pipeline.datasets.picture_names import folded_stem
-from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS
+from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS, join_records
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.inputs import Input
 from vqa_pipeline.limits import MAX_TEXT_LENGTH, require_few_questions
 from vqa_pipeline.tables import splits_of
 
 
-def read_dataset(settings: DatasetSettings) -> dict[str, pa.Table]:
-    splits = progress(settings.splits(), "Reading questions", "files")
-    table = pa.concat_tables(_read_file(settings, split) for split in splits)
-    if settings.holdout and {"train", "val"} & set(splits_of(table)) == {"train"}:
-        table = _hold_out(table, settings.holdout)
+def read_dataset(
+    settings: DatasetSettings, copies: Sequence[Sequence[str]] | None = ()
+) -> dict[str, pa.Table]:
+    """`copies` are the groups of pictures that dataset.holdout keeps together."""
+    table = read_questions(settings)
+    if settings.holdout and (pictures := pictures_to_divide(table)):
+        if copies is None or not {name for some in copies for name in some} <= set(pictures):
+            raise InputError("the dataset section changed after the sources stage; run `dvc repro`")
+        held = held_out(pictures, settings.holdout, "dataset.holdout needs questions about", copies)
+        moved = pc.and_(
+            pc.equal(table["split"], "train"), pc.is_in(table["image_id"], pa.array(held))
+        )
+        table = _with(table, "split", pc.if_else(moved, "val", table["split"]))
     if settings.limit:
         table = _limit(table, settings.limit)
 
@@ -28,14 +35,26 @@ def read_dataset(settings: DatasetSettings) -> dict[str, pa.Table]:
     pictures = table.group_by(PICTURES.names).aggregate([])
     pictures = pictures.sort_by([("listed_in", "ascending"), ("image_id", "ascending")])
     if settings.input("extra", "questions"):
-        table = pa.concat_tables([table, _read_extra(settings, table)], promote_options="default")
+        table = join_records([table, _read_extra(settings, table)])
     _require_consistent(table)
-    matching = {"literal": "true"} if settings.format == "table" else None
+    own = {"literal": "true", "several_answers": settings.columns.several_answers or "one"}
+    matching = own if settings.format == "table" else None
     return {
         "questions": table.select(QUESTIONS.names),
         "answers": table.select(ANSWERS.names).replace_schema_metadata(matching),
         "pictures": pictures.select(PICTURES.names),
     }
+
+
+def read_questions(settings: DatasetSettings) -> pa.Table:
+    """Every file's records, in the splits that the files give."""
+    splits = progress(settings.splits(), "Reading questions", "files")
+    return join_records([_read_file(settings, split) for split in splits])
+
+
+def pictures_to_divide(table: pa.Table) -> list[str]:
+    """Those of train, unless there is a val split already."""
+    return [] if "val" in splits_of(table) else _pictures_of(table, "train")
 
 
 def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
@@ -72,17 +91,6 @@ def _require_within_limits(table: pa.Table, source: Input) -> None:
                 f"{source} has {kind} of over {MAX_TEXT_LENGTH:,} characters, which is the "
                 f"limit. It begins {texts[first].as_py()[:40]!r}"
             )
-
-
-def _hold_out(table: pa.Table, share: float) -> pa.Table:
-    """Move whole pictures to val."""
-    spellings = defaultdict(list)
-    for image_id in _pictures_of(table, "train"):
-        spellings[folded_stem(image_id)].append(image_id)
-    pictures = held_out(spellings, share, "dataset.holdout needs questions about")
-    held = [image_id for picture in pictures for image_id in spellings[picture]]
-    moved = pc.and_(pc.equal(table["split"], "train"), pc.is_in(table["image_id"], pa.array(held)))
-    return _with(table, "split", pc.if_else(moved, "val", table["split"]))
 
 
 def _limit(table: pa.Table, pictures: int) -> pa.Table:

@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from vqa_pipeline.text.normalise import fold
+
 _KEY = {"split": pa.string(), "question_id": pa.int64()}
 _ASKED = {"image_id": pa.string(), "question": pa.string(), "choices": pa.list_(pa.string())}
 _ANSWERED = {
@@ -16,6 +18,7 @@ _ANSWERED = {
 }
 QUESTIONS, ANSWERS = pa.schema(_KEY | _ASKED), pa.schema(_KEY | _ANSWERED)
 RECORDS = pa.schema(_KEY | _ASKED | _ANSWERED)  # what a format's reader returns
+RECORDS_WITH_TEXT_IDS = RECORDS.set(1, pa.field("question_id", pa.string()))
 PICTURES = pa.schema({"image_id": pa.string(), "listed_in": pa.string(), "name": pa.string()})
 DESCRIBED = pa.schema([*PICTURES, ("key", pa.string()), ("held_out", pa.bool_())])
 DESCRIPTIONS = pa.schema({"image_id": pa.string(), "description": pa.string()})
@@ -35,14 +38,26 @@ def records(split: str | Sequence[str], **columns: Sequence[Any]) -> pa.Table:
     columns.setdefault("answers", [[]] * count)
     if "main_answer" not in columns:
         columns["main_answer"] = [commonest(answers) for answers in columns["answers"]]
-    return pa.table({name: columns.get(name, pa.nulls(count)) for name in RECORDS.names}, RECORDS)
+    schema = (
+        RECORDS_WITH_TEXT_IDS if count and isinstance(columns["question_id"][0], str) else RECORDS
+    )
+    return pa.table({name: columns.get(name, pa.nulls(count)) for name in schema.names}, schema)
+
+
+def join_records(tables: Sequence[pa.Table]) -> pa.Table:
+    """If one table's ids are text, all become so."""
+    if any(table["question_id"].type == pa.string() for table in tables):
+        tables = [
+            t.set_column(1, "question_id", t["question_id"].cast(pa.string())) for t in tables
+        ]
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def infer_answer_type(answer: str) -> str:
     """VQA's three types, for a data set that gives none."""
     if answer.lower() in ("yes", "no"):
         return "yes/no"
-    return "number" if answer.isdigit() else "other"
+    return "number" if fold(answer).isdigit() else "other"
 
 
 def commonest(answers: Sequence[str]) -> str | None:

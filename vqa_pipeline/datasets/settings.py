@@ -1,9 +1,9 @@
 """The `dataset` section."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.inputs import Input
@@ -23,10 +23,18 @@ class Columns(Settings):
     question: str | None
     answers: OneOrMore | None
     answer_separator: Annotated[str, Field(min_length=1)] | None
-    split: str | None
+    # The presets have null, which never guesses. A params.yaml without the key meant votes.
+    several_answers: Literal["votes", "alternatives", "set", "one"] | None = "votes"
+    split: str | Literal[False] | None
     question_id: str | None
     answer_type: str | None
     question_type: str | None
+
+    @model_validator(mode="after")
+    def _one_answer_has_no_separator(self) -> Self:
+        if self.several_answers == "one" and self.answer_separator:
+            raise ValueError("several_answers is one, so answer_separator must be null")
+        return self
 
 
 class ExtraFiles(Settings):
@@ -62,6 +70,13 @@ class DatasetSettings(Settings):
     def numbers_pictures(self) -> bool:
         """Whether questions give their picture's number, and not its file's name."""
         return self.format not in ("table", "vizwiz")
+
+    def can_see_pictures(self, feature_source: str) -> bool:
+        """Whether copies can be looked for. A published set is not downloaded just for that."""
+        return feature_source != "files" and (
+            self.format == "table"
+            or not any(place.is_remote for split in self.splits() for place in self.images(split))
+        )
 
     def splits(self) -> list[str]:
         """The splits that have a file of their own."""

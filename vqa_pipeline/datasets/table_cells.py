@@ -10,25 +10,13 @@ from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.table_files import FormattedCell
 
 PICTURE_COLUMN = r"(image|picture)(_name|_file|_path)?|file_?name"
-# Of strings, of objects, or of three numbers or more: two could be an interval.
-LIST_IN_TEXT = re.compile(
-    r"""\[\s*(['"{].*['"}]|-?[0-9.]+(\s*,\s*-?[0-9.]+){2,})\s*\]""", re.DOTALL
-)
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+NUMBER = r"-?[0-9.]+"
+# Of strings or objects, perhaps among numbers.
+LIST_IN_TEXT = re.compile(r"""\[[-0-9.,\s]*['"{].*['"}][-0-9.,\s]*\]""", re.DOTALL)
 
 
 def plain_name(column: str) -> str:
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
-
-
-def split_named(name: str) -> str:
-    if name.lower() not in SPLITS:
-        raise InputError(f"the split is {name.lower()!r}, but it must be train, val or test")
-    return SPLITS[name.lower()]
 
 
 def picture_name(text: str) -> str:

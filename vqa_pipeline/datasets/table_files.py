@@ -27,7 +27,8 @@ Rows = Iterable[tuple[str, Sequence[Any]]]  # each with its place, such as "line
 @dataclass(frozen=True)
 class Sheet:
     header: list[str]
-    rows: Rows
+    rows: Rows  # a list, by the time that `read_sheet` returns it
+    has_lists: bool = False  # whether the format can hold one other than as text
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _read_parquet(data: bytes, source: Input) -> Sheet:
     require_modest_expansion(len(data), sum(group.total_byte_size for group in groups), source)
     table = file.read()
     rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-    return Sheet(table.column_names, ((f"row {n}", row) for n, row in enumerate(rows, 1)))
+    return Sheet(table.column_names, [(f"row {n}", row) for n, row in enumerate(rows, 1)], True)
 
 
 def _read_separated(text: str, source: Input, is_header: IsHeader) -> Sheet:
@@ -168,7 +169,9 @@ def _read_json(text: str, source: Input, one_a_line: bool) -> Sheet:
         if not isinstance(item, dict):
             raise InputError(f"{source}, {place}, is not an object")
     header = list(dict.fromkeys(key for item in objects.values() for key in item))
-    return Sheet(header, ((place, [*map(item.get, header)]) for place, item in objects.items()))
+    return Sheet(
+        header, [(place, [*map(item.get, header)]) for place, item in objects.items()], True
+    )
 
 
 def _below_header(rows: Rows, is_header: IsHeader) -> Sheet | None:

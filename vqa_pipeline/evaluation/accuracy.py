@@ -1,7 +1,7 @@
 """The official VQA accuracy, by its current rule (2021) or the one before (2016).
 
 Sums run in the official order and ties round as in Python 2, so that the last digit agrees too.
-A question with too few answers for that formula is right if it matches any of them.
+An answer is simply right if it matches any of a question's alternatives, or of too few votes.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.tables import flatten
-from vqa_pipeline.text.answers import QUORUM, normaliser
+from vqa_pipeline.text.answers import normaliser, quorum_of
 from vqa_pipeline.text.normalise import strip_punctuation, trim
 
 CURRENT_RULE = 2021
@@ -26,11 +26,12 @@ class Scorer:
         self.types = table.drop_columns("answers")
         self.is_current = rule == CURRENT_RULE or literal
         self.name = "VQA accuracy, " + ("answers as written" if literal else f"{rule} rule")
-        self._clean = lambda answer: normaliser(literal)(trim(answer))
+        normalise, self._quorum = normaliser(table, literal), quorum_of(table)
+        self._clean = lambda answer: normalise(trim(answer))
         self._ids: dict[str, int] = {}
         answers, self._question_of = flatten(table["answers"])
         self._people = np.bincount(self._question_of)
-        if self._people.max() < QUORUM:
+        if self._people.max() < self._quorum:
             self.name = "exact match"
         if "choices" in table.column_names and table["choices"].null_count < len(table):
             self.name += ", multiple choice"
@@ -39,7 +40,7 @@ class Scorer:
         written = self._ids_of(answers, trim if self.is_current else str)
         first = written[np.cumsum(self._people) - self._people]
         self._unanimous = self._sum(written != first[self._question_of]) == 0
-        self._unanimous &= (self._people >= QUORUM) & (not literal)
+        self._unanimous &= (self._people >= self._quorum) & (not literal)
         cleaned = self._ids_of(answers, self._clean if self.is_current else strip_punctuation)
         self._human = np.where(self._unanimous[self._question_of], written, cleaned)
 
@@ -52,7 +53,7 @@ class Scorer:
         matches = self._human == predicted[self._question_of]
         among_others = self._sum(matches)[self._question_of] - matches
         consensus = self._sum(np.minimum(1, among_others / 3)) / self._people
-        return np.where(self._people < QUORUM, self._sum(matches) > 0, consensus)
+        return np.where(self._people < self._quorum, self._sum(matches) > 0, consensus)
 
     def overall(self, predictions: Sequence[str]) -> float:
         return percent(self.each(predictions))

@@ -39,7 +39,7 @@ class Answerer:
         hardware: Hardware,
         descriptions: Mapping[str, str],
     ) -> None:
-        self.card, self.network = model.card, model.network
+        self.card, self.network = model.card, hardware.place(model.network)
         self.hardware, self.questions = hardware, len(table)
         self.seen = np.flatnonzero(store.has_pictures_of(table))
         table = table.take(self.seen)
@@ -54,7 +54,7 @@ class Answerer:
         examples = examples if shuffle is None else examples.with_wrong_pictures(shuffle)
         rank = Rank.current()
         own = examples.by_regions(np.arange(len(examples)))[rank.index :: rank.count]
-        self.network.to(self.hardware.device).eval()
+        self.network.eval()
         release_free_memory()
         # The largest first, so that each batch fits the memory that the last one freed.
         chosen = self.chunks.run(partial(self._answer, examples, own[::-1], title))

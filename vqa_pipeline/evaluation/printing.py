@@ -4,11 +4,13 @@ from typing import Any
 
 from vqa_pipeline.console import printable
 
+CONTROLS = ("shuffled_images", "question_only", "prior")
+
 
 def format_scores(summary: dict[str, Any]) -> str:
     rows = {"overall": summary["overall"]}
     rows |= {f"  {name}": score for name, score in summary["by_answer_type"].items()}
-    rows |= {name: summary[name] for name in ("shuffled_images", "prior") if name in summary}
+    rows |= {name: summary[name] for name in CONTROLS if name in summary}
     width = max(map(len, rows))
     title = f"{summary['metric']}, on the {summary['questions']:,} questions of {summary['split']}"
     lines = [title, *(f"  {name:<{width}}  {score:6.2f}" for name, score in rows.items())]
@@ -17,6 +19,8 @@ def format_scores(summary: dict[str, Any]) -> str:
             f"Not fully held out: the model was trained on {seen:,} of these pictures, and on "
             f"{summary['questions_also_in_training']:,} of these very questions."
         )
+    if near := summary.get("near_copies_in_training"):
+        lines.append(f"Of those pictures, {near:,} are near copies and not the very same file.")
     if "training_data" in summary:
         lines.append("The model came from another project, and may have been trained on these.")
     if skipped := summary.get("skipped_pictures"):

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from vqa_pipeline.evaluation.accuracy import Scorer
 from vqa_pipeline.evaluation.answering import Answerer, for_answering
+from vqa_pipeline.evaluation.question_only import question_only
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.hardware import Hardware
-from vqa_pipeline.tables import answered, in_splits, splits_of, with_token_ids
+from vqa_pipeline.tables import answered, has_answers, in_splits, splits_of, with_token_ids
 from vqa_pipeline.text.answers import is_literal
 from vqa_pipeline.text.tokens import encode
 from vqa_pipeline.training.saved_model import SavedModel
@@ -32,6 +33,7 @@ def evaluate(
     settings: EvaluateSettings,
     hardware: Hardware,
     descriptions: Mapping[str, str],
+    appearances: Mapping[str, bytes],
     answer_test: bool = True,
 ) -> Evaluation:
     """Score `settings.split`, and answer the test split if there is one."""
@@ -60,9 +62,14 @@ def evaluate(
         if len(set(examples.pictures)) > 1:
             blind = answerer("With wrong pictures", settings.seed)
             summary["shuffled_images"] = scorer.overall(blind)
+        if taught := [
+            s for s in card.train["splits"] if s != settings.split and has_answers(table, s)
+        ]:
+            guesses = question_only(in_splits(table, taught, ""), rows, is_literal(table))
+            summary["question_only"] = scorer.overall(guesses)
         summary["prior"] = scorer.overall([card.commonest_answer] * len(rows))
         summary["features"] = card.extractor.kind
-        fingerprints = examples.fingerprints(card.words)
+        fingerprints = examples.fingerprints(card.words, appearances)
         summary |= count_overlap(fingerprints, model.trained_on)
         if not card.knows_its_training:
             summary["training_data"] = "unknown"

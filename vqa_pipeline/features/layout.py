@@ -11,6 +11,7 @@ import pyarrow as pa
 import xxhash
 
 from vqa_pipeline.checksums import BLANK
+from vqa_pipeline.hub import split_revision
 
 FORMAT, VERSION = "feature store", 1
 MANIFEST_FILE, INDEX_FILE, SHARD_FOLDER = "store.json", "index.parquet", "shards"
@@ -30,6 +31,13 @@ class Extractor(msgspec.Struct, frozen=True):
     algorithm: int  # raised when the same weights and settings begin to give other features
     weights_sha256: str | None
     settings: dict[str, Any]
+
+    def unpinned(self) -> "Extractor":
+        """What two are compared by. A revision says where weights lie; their hash says which."""
+        settings = {
+            k: split_revision(v)[0] if k == "network" else v for k, v in self.settings.items()
+        }
+        return msgspec.structs.replace(self, settings=settings)
 
 
 class Manifest(msgspec.Struct, kw_only=True):

@@ -60,10 +60,10 @@ class FeatureStore(Mapping[str, Regions]):
             raise damaged(self.folder / layout.INDEX_FILE)
         return decode_record(record)
 
-    def verify(self) -> None:
-        """Check every shard now, so that loader workers need not each do so."""
+    def open_shards(self) -> None:
+        """Check and open every shard now, after which several threads may read at once."""
         for shard in dict.fromkeys(self._shards):
-            self._verify(shard)
+            layout.open_shard(self._verify(shard))
 
     def _verify(self, shard: str) -> Path:
         if shard not in self._verified:

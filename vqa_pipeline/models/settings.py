@@ -13,10 +13,28 @@ from pydantic import (
     model_validator,
 )
 
-from vqa_pipeline.params import Rate, Settings
+from vqa_pipeline.console import InputError
+from vqa_pipeline.params import Rate, Settings, leaves
 
 NAMES = ("cross_memory", "mcan", "rada", "joint", "butd", "mfh", "ban", "counter")
 MCAN = {"question_slots": 0, "region_slots": 0, "levels": "last"}
+_USUAL, _TEXT = "box_geometry dropout fused_width", "text_encoder descriptions"
+_MCAN = (
+    f"{_USUAL} width heads encoder_layers decoder_layers feed_forward_width lstm_width pool_width"
+)
+# The keys of this section that each model can read, besides the group that has its name.
+READS = {
+    "cross_memory": f"{_MCAN} question_slots region_slots levels",
+    "mcan": _MCAN,
+    "rada": f"{_USUAL} width heads lstm_width pool_width classifier_dropout {_TEXT}",
+    "joint": f"{_USUAL} width lstm_width classifier_dropout text_encoder",
+    "butd": f"{_USUAL} width lstm_width classifier_dropout",
+    "mfh": f"{_USUAL} lstm_width pool_width",
+    "ban": f"{_USUAL} width classifier_dropout",
+    "counter": f"{_USUAL} width lstm_width",
+}
+# What the section still decides when a saved model gives the shape.
+FREE_IN_FINE_TUNING = {"dropout", "classifier_dropout", "descriptions"}
 OWN_MODEL = re.compile(r"(?P<file>.+?)(\.py)?:(?P<name>[^\W\d]\w*)")
 NO_LABELS = (
     "model.descriptions is labels, but these features have no object names. Use a detector's "
@@ -111,6 +129,53 @@ class ModelSettings(Settings):
             )
         return self
 
+    @classmethod
+    def from_read(cls, values: dict[str, Any]) -> Self:
+        """The reverse of `as_read`. Any value will do for a key that the model does not read."""
+        required = [name for name, field in cls.model_fields.items() if field.is_required()]
+        unread = dict.fromkeys(required, 1) | MCAN | {"box_geometry": False, "dropout": 0}
+        return cls.model_validate(unread | values)
+
+    def as_read(self) -> dict[str, Any]:
+        """The values that the model reads, which are all that its folder records."""
+        values: dict[str, Any] = {}
+        for key, value in keyed(self.model_dump()).items():
+            group, _, name = key.rpartition(".")
+            if self.reads(key):
+                (values.setdefault(group, {}) if group else values)[name] = value
+        return values
+
+    def reads(self, key: str) -> bool:
+        """Whether a key such as `rada.rank` can change this model."""
+        if key == "name" or self.is_own:
+            return key in ("name", "options")
+        rada, joint = self.rada, self.joint
+        is_rada, is_joint = self.name == "rada", self.name == "joint"
+        unless = {
+            "text_encoder": not self.text,
+            "descriptions": not self.text,
+            "rada.description_tokens": not self.text,
+            "rada.rank": not (
+                (rada.spatial and rada.semantic) or (rada.entities and rada.relations)
+            ),
+            "box_geometry": (is_rada and not rada.spatial)
+            or (is_joint and joint.inputs == "question"),
+            "lstm_width": is_joint and (joint.inputs == "picture" or joint.question == "mean"),
+            "joint.question": joint.inputs == "picture",
+            "joint.fusion": joint.inputs != "both",
+        }
+        is_listed = key in READS[self.name].split() or key.startswith(f"{self.name}.")
+        return is_listed and not unless.get(key)
+
+    def require_same_kind(self, given: Self) -> None:
+        """That this saved model can be fine-tuned as the one that params.yaml names."""
+        is_mcan = (
+            self.name in ("cross_memory", "mcan") and self.model_dump(include=set(MCAN)) == MCAN
+        )
+        kinds = {self.name, *(("cross_memory", "mcan") if is_mcan else ())}
+        if given.name not in kinds and not (self.is_own and given.is_own):
+            raise InputError(f"model.name is {given.name}, but train.init_from holds a {self.name}")
+
     @property
     def is_own(self) -> bool:
         return self.name not in NAMES
@@ -130,12 +195,18 @@ class ModelSettings(Settings):
     @property
     def need_for_boxes(self) -> str | None:
         needs = {
-            "model.box_geometry is true": self.box_geometry,
+            "model.box_geometry is true": self.box_geometry and self.reads("box_geometry"),
             "model.rada.spatial is true": self.name == "rada" and self.rada.spatial,
             "model.ban.counting is true": self.name == "ban" and self.ban.counting,
             "model.name is counter": self.name == "counter",
         }
         return next((reason for reason, applies in needs.items() if applies), None)
+
+
+def keyed(section: dict[str, Any]) -> dict[str, Any]:
+    """The section's values by their dotted keys. The options are one value."""
+    others = {key: value for key, value in section.items() if key != "options"}
+    return dict(leaves(others)) | {"options": section.get("options") or {}}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from vqa_pipeline.evaluation.accuracy import percent
 from vqa_pipeline.evaluation.explaining import Prediction, explain
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.models.inspection import Inspection
+from vqa_pipeline.models.settings import MCAN
 from vqa_pipeline.pages.charts import line_chart
 from vqa_pipeline.pages.drawing import data_address, draw_attention
 from vqa_pipeline.pages.gallery import SIDE, Gallery, human_answers, varied
@@ -59,7 +60,13 @@ def make_report(
     }
     weights = sum(parameter.numel() for parameter in model.network.parameters())
     return render(
-        "report.html", card=model.card, weights=weights, scores=scores, charts=charts, **parts
+        "report.html",
+        card=model.card,
+        model=MCAN | model.card.model,
+        weights=weights,
+        scores=scores,
+        charts=charts,
+        **parts,
     )
 
 

@@ -2,11 +2,15 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 
 _MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _COMMA_IN_NUMBER = re.compile(r"[0-9],[0-9]")
 _FULL_STOP = re.compile(r"\.(?![0-9])")
 _MOST_FULL_STOPS = 32  # the official code passes a flag of this value where a count belongs
+
+# As programs write a number. With a needless 0 in front it is a code, such as 007.
+_DECIMAL = re.compile(r"-?(?=\.?[0-9])(0|[1-9][0-9]*)?(\.[0-9]+)?(e[-+][0-9]{1,2})?")
 
 _NUMBERS = "zero one two three four five six seven eight nine ten"
 _DIGITS = {"none": "0"} | {word: str(value) for value, word in enumerate(_NUMBERS.split())}
@@ -33,8 +37,17 @@ _CONTRACTIONS = {
 
 
 def fold(answer: str) -> str:
-    """For exact match: only letter case, spacing and a last full stop are ignored."""
-    return " ".join(unicodedata.normalize("NFC", answer).lower().removesuffix(".").split())
+    """For exact match: ignores case, spacing, a last full stop, and how a number is written."""
+    text = " ".join(unicodedata.normalize("NFC", answer).lower().removesuffix(".").split())
+    if not _DECIMAL.fullmatch(text):
+        return text
+    digits = f"{Decimal(text) or Decimal(0):f}"
+    return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+
+
+def fold_set(answer: str) -> str:
+    """For an answer such as `red, black`, whose members may come in any order."""
+    return ", ".join(sorted(set(map(fold, answer.split(", ")))))
 
 
 def trim(answer: str) -> str:

@@ -1,7 +1,7 @@
 """From encoded questions and the feature store to packed batches on a device."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,6 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
-from torch.utils.data import DataLoader, Dataset
 
 from vqa_pipeline.console import InputError
 from vqa_pipeline.features.reader import FeatureStore
@@ -18,6 +17,7 @@ from vqa_pipeline.hardware import Hardware
 from vqa_pipeline.models.packing import Batch, Packing, Text
 from vqa_pipeline.tables import flatten
 from vqa_pipeline.text.tokens import PAD, count_words
+from vqa_pipeline.threads import map_ahead
 from vqa_pipeline.training.resident import ResidentRegions, has_room_for, stack_regions
 from vqa_pipeline.training.seen import derangement, fingerprint_texts
 from vqa_pipeline.training.shapes import Shape
@@ -26,7 +26,7 @@ from vqa_pipeline.training.texts import Texts
 
 @dataclass(frozen=True)
 class Examples:
-    """Questions as flat arrays, which loader workers share without copying."""
+    """Questions as flat arrays."""
 
     store: FeatureStore
     pictures: np.ndarray  # [questions] rows of the store
@@ -43,14 +43,13 @@ class Examples:
     def __len__(self) -> int:
         return len(self.pictures)
 
-    def fingerprints(self, words: Sequence[str]) -> pa.Table:
-        """For each question, a hash of its picture's content, and one of that with its words."""
+    def fingerprints(self, words: Sequence[str], appearances: Mapping[str, bytes]) -> pa.Table:
         keys = [self.store.content_keys[row] for row in self.pictures.tolist()]
-        questions = (
-            " ".join([key, *(words[word] for word in token_ids if word != PAD)])
-            for key, token_ids in zip(keys, self.token_ids.tolist(), strict=True)
-        )
-        return fingerprint_texts(keys, questions)
+        questions = [
+            " ".join([words[word] for word in token_ids if word != PAD])
+            for token_ids in self.token_ids.tolist()
+        ]
+        return fingerprint_texts(keys, questions, appearances)
 
     def with_wrong_pictures(self, seed: int) -> "Examples":
         """The same questions, with every picture swapped for another of theirs."""
@@ -153,33 +152,24 @@ def load_batches(
     targets: Targets | None = None,
     shapes: Sequence[Shape] = (),
 ) -> Iterator[tuple[Batch, Tensor]]:
-    """The batch for each array of question numbers in `order`, and its targets if there are any."""
-    examples.store.verify()
-    loader = DataLoader(
-        _Batches(examples, targets, order, shapes),
-        batch_size=None,
-        num_workers=_workers(default=4 if hardware.on_gpu and not examples.resident else 0),
-        pin_memory=hardware.on_gpu,
-        generator=torch.Generator(),  # or the loader would draw from dropout's random stream
-    )
-    for batch, scores in loader:
+    """The batch for each array of question numbers in `order`, and its targets if there are any.
+
+    Workers are threads. Processes would send batches through /dev/shm, which is 64 MB in Docker.
+    """
+
+    def load(index: int) -> tuple[Batch, Tensor]:
+        questions = order[index]
+        scores = targets.dense(questions) if targets else torch.empty(0)
+        loaded = examples.batch(questions, shapes[index] if shapes else None), scores
+        if not hardware.on_gpu:
+            return loaded
+        with torch.cuda.device(hardware.device):  # a new thread would use the first GPU
+            return tree_map(Tensor.pin_memory, loaded)
+
+    examples.store.open_shards()
+    workers = _workers(default=4 if hardware.on_gpu and not examples.resident else 0)
+    for batch, scores in map_ahead(load, range(len(order)), workers):
         yield examples.on_device(batch, hardware), scores.to(hardware.device, non_blocking=True)
-
-
-@dataclass(frozen=True)
-class _Batches(Dataset[tuple[Batch, Tensor]]):
-    examples: Examples
-    targets: Targets | None
-    order: Sequence[np.ndarray]
-    shapes: Sequence[Shape]
-
-    def __len__(self) -> int:
-        return len(self.order)
-
-    def __getitem__(self, index: int) -> tuple[Batch, Tensor]:
-        questions = self.order[index]
-        scores = self.targets.dense(questions) if self.targets else torch.empty(0)
-        return self.examples.batch(questions, self.shapes[index] if self.shapes else None), scores
 
 
 def _workers(default: int) -> int:

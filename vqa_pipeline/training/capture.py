@@ -50,15 +50,17 @@ class CapturedStep:
 
     def __init__(self, step: TrainingStep, record: Callable[[Work], Work]) -> None:
         self.step, self.record = step, record
+        self._weights = list(step.network.parameters())
         self.graphs: dict[object, tuple[list[Tensor], Work]] = {}
         self._checked: CapturedStep | None = None  # kept: a memory pool dies with its last graph
 
     def __call__(self, batch: Batch, targets: Tensor) -> Tensor:
         given = tree_leaves((batch, targets))
-        shape = tuple(tensor.shape for tensor in given)
-        if shape not in self.graphs:
-            self.graphs[shape] = self._capture(*tree_map(torch.clone, (batch, targets)))
-        inputs, replay = self.graphs[shape]
+        # A graph knows weights by their address, so one that has moved needs a new graph.
+        key = (*(tensor.shape for tensor in given), *map(Tensor.data_ptr, self._weights))
+        if key not in self.graphs:
+            self.graphs[key] = self._capture(*tree_map(torch.clone, (batch, targets)))
+        inputs, replay = self.graphs[key]
         for place, tensor in zip(inputs, given, strict=True):
             place.copy_(tensor)
         return replay().clone()
@@ -140,12 +142,12 @@ def _effects(
             if name.startswith("adam."):
                 tensor.zero_()
         effects = {"the loss": torch.stack([take(*batch) for batch in batches])}
-        moved = []
+        moved, state = [], step.state
         for name, parameter in step.network.named_parameters():
             # Some biases have no true gradient, and so nothing but rounding to compare.
             if parameter.requires_grad and parameter.dim() > 1:
-                effects[f"the gradient of {name}"] = step.state[f"adam.exp_avg.{name}"].clone()
-                moved.append(step.state[name].dist(before[name]))
+                effects[f"the gradient of {name}"] = state[f"adam.exp_avg.{name}"].clone()
+                moved.append(state[name].dist(before[name]))
         return effects | {"how far the weights move": torch.stack(moved)}
 
 

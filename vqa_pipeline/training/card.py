@@ -10,9 +10,9 @@ from vqa_pipeline.console import InputError
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.files import read_versioned_json
 from vqa_pipeline.inputs import Input
-from vqa_pipeline.models.settings import Sizes
+from vqa_pipeline.models.settings import ModelSettings, Sizes
 
-FORMAT, VERSION = "model folder", 2
+FORMAT, VERSION = "model folder", 3
 CARD_FILE, SEEN_FILE, DETECTOR_FOLDER = "model.json", "trained_on.parquet", "detector"
 CAPTIONER_FOLDER, CAPTIONER_FILE = "captioner", "captioner.json"
 
@@ -43,6 +43,17 @@ class Card(msgspec.Struct, kw_only=True):
     answers: list[str]
     description_words: list[str] = []
     checksum: str = BLANK
+
+    @property
+    def settings(self) -> ModelSettings:
+        return ModelSettings.from_read(self.model)
+
+    def require_word_width(self, width: int) -> None:
+        if width != self.sizes.word_width:
+            raise InputError(
+                f"vocab.width is {width}, but the word vectors of train.init_from are "
+                f"{self.sizes.word_width} wide"
+            )
 
 
 def read_card(folder: Path) -> Card:

@@ -39,7 +39,7 @@ class SavedModel:
     def load(cls, folder: Path, code: str | None = None) -> "SavedModel":
         """A user's own model needs its `code` named, as FILE:CLASS."""
         card = read_card(folder)
-        settings, weights = ModelSettings(**card.model), read_weights(folder, card.weights_sha256)
+        settings, weights = card.settings, read_weights(folder, card.weights_sha256)
         files = sorted((folder / CODE_FOLDER).rglob("*.py"))
         sources = {str(file.relative_to(folder / CODE_FOLDER)): file.read_bytes() for file in files}
         if code not in (None, *NAMES) and not settings.is_own:
@@ -91,7 +91,7 @@ class SavedModel:
         return self.reader.read(texts, keep=True) if texts else None
 
     def require_extractor_of(self, store: FeatureStore) -> None:
-        ours, theirs = self.card.extractor, store.manifest.extractor
+        ours, theirs = self.card.extractor.unpinned(), store.manifest.extractor.unpinned()
         differing = [
             name for name in ours.__struct_fields__ if getattr(ours, name) != getattr(theirs, name)
         ]

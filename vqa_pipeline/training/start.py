@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from vqa_pipeline.console import InputError
-from vqa_pipeline.models.catalogue import NETWORKS, build_network
+from vqa_pipeline.models.catalogue import build_network
 from vqa_pipeline.models.layers import Network
 from vqa_pipeline.models.own import OwnModel
-from vqa_pipeline.models.settings import MCAN, ModelSettings, Sizes
+from vqa_pipeline.models.settings import FREE_IN_FINE_TUNING, ModelSettings, Sizes
 from vqa_pipeline.training.saved_model import SavedModel
 
 # For each name in train.freeze, the modules that it holds.
@@ -23,8 +23,6 @@ PARTS = {
     "pooling": ("pool_words", "pool_regions", "fused_norm"),
     "classifier": ("classifier",),
 }
-# What the `model` section still decides when a saved model gives the shape.
-FREE_IN_FINE_TUNING = {"dropout", "classifier_dropout", "descriptions"}
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,7 @@ class Vocabularies:
 
 def carried_settings(saved: SavedModel, given: ModelSettings) -> ModelSettings:
     own = saved.network.settings
-    has_more = given.name == "mcan" and own.model_dump(include=set(MCAN)) != MCAN
-    if has_more or NETWORKS.get(own.name) != NETWORKS.get(given.name):
-        raise InputError(f"model.name is {given.name}, but train.init_from holds a {own.name}")
+    own.require_same_kind(given)
     free = given.model_dump(include=FREE_IN_FINE_TUNING | ({"name"} if own.is_own else set()))
     return own.model_copy(update=free)
 
@@ -51,11 +47,7 @@ def carried_settings(saved: SavedModel, given: ModelSettings) -> ModelSettings:
 def carried_network(saved: SavedModel, settings: ModelSettings, new: Vocabularies) -> Network:
     """The saved network under new vocabularies. Rows are matched by their word or answer."""
     card = saved.card
-    if new.vectors.shape[1] != card.sizes.word_width:
-        raise InputError(
-            f"vocab.width is {new.vectors.shape[1]}, but the word vectors of train.init_from are "
-            f"{card.sizes.word_width} wide"
-        )
+    card.require_word_width(new.vectors.shape[1])
     if isinstance(saved.network, OwnModel):
         if (new.words, new.answers) != (card.words, card.answers):
             raise InputError("train.init_from is your own model, so its vocabularies cannot change")

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
-from vqa_pipeline.checkpoints import training_state
+from vqa_pipeline.checkpoints import optimiser_state
 from vqa_pipeline.hardware import Hardware
 from vqa_pipeline.ranks import Rank
 from vqa_pipeline.training.settings import Optimisation, TrainSettings
@@ -33,7 +33,7 @@ class TrainingStep:
     def __init__(
         self, network: nn.Module, hardware: Hardware, settings: Optimisation, loss: Loss, terms: int
     ) -> None:
-        self.network, self.hardware = network.to(hardware.device), hardware
+        self.network, self.hardware = hardware.place(network), hardware
         self.loss, self.terms, self.ranks = loss, terms, Rank.current().count
         self.longest_gradient = settings.clip and settings.clip * terms
         self.shared = network
@@ -43,7 +43,12 @@ class TrainingStep:
         self.rate = torch.zeros((), device=hardware.device)  # so that a graph sees it change
         self.weights = [tensor for tensor in network.parameters() if tensor.requires_grad]
         self.optimiser = self._optimiser(settings)
-        self.state = training_state(network, self.optimiser)
+        self._moments = optimiser_state(network, self.optimiser)
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """Every tensor that a step changes. It is never kept, since a network can move its own."""
+        return dict(self.network.state_dict()) | self._moments
 
     @classmethod
     def of_answering(cls, network: nn.Module, hardware: Hardware, settings: TrainSettings) -> Self:

@@ -17,6 +17,7 @@ from vqa_pipeline.features.writer import ShardPool, open_pool
 from vqa_pipeline.files import read_json
 from vqa_pipeline.hardware import choose_hardware
 from vqa_pipeline.hashes import hash_file, hash_of
+from vqa_pipeline.hub import split_revision
 from vqa_pipeline.model_inputs import ENCODER_FILES, encoder_files, local_encoder
 from vqa_pipeline.models.kernels import Linear
 from vqa_pipeline.training.card import EncoderIdentity
@@ -40,13 +41,18 @@ class TextEncoder:
 
     @classmethod
     def named(cls, name: str, revision: str | None = None) -> Self:
-        """A folder, or else a model of huggingface.co."""
+        """A folder, or else a model of huggingface.co. A `revision` wins over the name's."""
         from huggingface_hub import snapshot_download
 
         if folder := local_encoder(name):
             return cls(name, folder)
+        repository, named = split_revision(name)
         try:
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=ENCODER_FILES))
+            folder = Path(
+                snapshot_download(
+                    repository, revision=revision or named, allow_patterns=ENCODER_FILES
+                )
+            )
         except Exception as error:  # the hub's client and its transport each have their own
             raise InputError(
                 f"model.text_encoder is {name!r}, which is no folder and cannot be fetched: {error}"

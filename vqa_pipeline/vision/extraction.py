@@ -1,7 +1,6 @@
 """Running an extractor over many pictures. No picture is extracted twice."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -13,7 +12,7 @@ import torch
 from PIL import Image
 
 from vqa_pipeline.console import PictureError, progress
-from vqa_pipeline.datasets.picture_list import Picture
+from vqa_pipeline.datasets.picture_list import Picture, read_in_turn
 from vqa_pipeline.features import writer
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.record import Regions, encode_record
@@ -23,6 +22,7 @@ from vqa_pipeline.files import read_json, write_json
 from vqa_pipeline.hardware import Hardware, choose_hardware
 from vqa_pipeline.hashes import hash_file, hash_of
 from vqa_pipeline.ranks import Rank
+from vqa_pipeline.threads import map_ahead
 from vqa_pipeline.vision.pictures import decode_picture
 from vqa_pipeline.vision.precision import Agreement
 
@@ -38,7 +38,7 @@ DECIDING_MODULES = {
         "vision.selection",
     ),
 }
-ALWAYS_DECIDING = ("vision.pictures", "features.record")
+ALWAYS_DECIDING = ("vision.pictures", "vision.scans", "features.record")
 GRID_FILE = "grid.safetensors"
 PICTURES_CHECKED, PICTURES_AT_ONCE_ON_A_GPU = 4, 4
 
@@ -54,7 +54,6 @@ class PictureExtractor(Protocol):
 
 def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> PictureExtractor:
     """A grid network's weights are those in `detector`, if an export has put them there."""
-    torch.backends.cudnn.allow_tf32 = False  # or float32 on a GPU would have half its digits
     hardware = choose_hardware(settings.precision)
     if source == "none":
         from vqa_pipeline.vision.blank import BlankExtractor
@@ -75,7 +74,7 @@ def pool_name(identity: Extractor, precision: str) -> str:
     """Stands for an extractor's weights, the settings that it uses, and its code."""
     names = (*ALWAYS_DECIDING, *DECIDING_MODULES[identity.kind])
     code = [hash_file(str(import_module(f"vqa_pipeline.{name}").__file__)) for name in names]
-    return hash_of([identity, precision, code])[:32]
+    return hash_of([identity.unpinned(), precision, code])[:32]
 
 
 def settle_precision(
@@ -146,18 +145,18 @@ def extract_into(
     With a GPU several are under way at once, so that decoding and writing do not leave it idle.
     """
 
-    def extract(picture: Picture) -> str | None:
+    def extract(read: tuple[Picture, bytes | PictureError]) -> str | None:
+        picture, data = read
+        if isinstance(data, PictureError):
+            return str(data)
         try:
-            pool.add(picture.key, encode_record(extractor(decode_picture(picture.read()))))
+            pool.add(picture.key, encode_record(extractor(decode_picture(data))))
         except PictureError as error:
             return str(error)
         return None
 
-    if extractor.hardware.on_gpu:
-        with ThreadPoolExecutor(PICTURES_AT_ONCE_ON_A_GPU) as threads:
-            yield from threads.map(extract, pictures)
-    else:
-        yield from map(extract, pictures)
+    threads = PICTURES_AT_ONCE_ON_A_GPU if extractor.hardware.on_gpu else 0
+    return map_ahead(extract, read_in_turn(pictures), threads)
 
 
 def extract_share(pictures: Sequence[Picture], extractor: PictureExtractor, precision: str) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
@@ -25,9 +24,10 @@ class GridExtractor:
         self.settings, self.hardware = settings, hardware
         self.object_names: list[str] = []
         self.attribute_names: list[str] = []
-        network: Any = load_imagenet(settings.network, "features.grid.network", saved)
+        network, pinned = load_imagenet(settings.network, "features.grid.network", saved)
         weights = hashlib.sha256(safetensors.torch.save(network.state_dict())).hexdigest()
-        self.identity = Extractor("grid", 1, weights, settings.model_dump(exclude_defaults=True))
+        in_use = settings.model_dump(exclude_defaults=True) | {"network": pinned}
+        self.identity = Extractor("grid", 1, weights, in_use)
         self.network = network.to(hardware.device, memory_format=torch.channels_last)
         self._require_feature_map()
 

@@ -26,7 +26,6 @@ PATCH_VALUES = 3 * PATCH**2
 
 class Trunk:
     def __init__(self, network: str, hardware: Hardware, saved: Path | None = None) -> None:
-        torch.backends.cudnn.allow_tf32 = False  # or float32 on a GPU would have half its digits
         self.hardware, weights = hardware, None
         self.object_names: list[str] = []
         self.attribute_names: list[str] = []
@@ -34,7 +33,7 @@ class Trunk:
         if network != "scratch":
             from vqa_pipeline.vision.imagenet import load_imagenet
 
-            self.vgg = load_imagenet(network, "captioner.picture.network", saved)
+            self.vgg, network = load_imagenet(network, "captioner.picture.network", saved)
             digest = hashlib.sha256()
             for tensor in self.vgg.state_dict().values():
                 digest.update(np.ascontiguousarray(tensor).data)

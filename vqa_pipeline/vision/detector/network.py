@@ -34,6 +34,7 @@ class Description(msgspec.Struct, frozen=True):
     attribute_names: list[str]
     blocks: list[int] | None = None  # in res2 to res5, if fewer than the config's depth has
     from_caffe: bool = False
+    start: str | None = None  # the NAME@commit of the ImageNet weights that training began with
     weights_sha256: str = ""  # given when it is saved
     checksum: str = BLANK
 

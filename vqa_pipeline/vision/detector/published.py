@@ -92,9 +92,15 @@ def _refuse_other_ports(weights: dict[str, Tensor], source: Input) -> None:
 
 def _describe_visual_genome(settings: DetectorSettings, weights: dict[str, Tensor]) -> Description:
     sides = {"INPUT.MIN_SIZE_TEST": settings.short_side, "INPUT.MAX_SIZE_TEST": settings.long_side}
-    objects = _read_names(settings.input("visual_genome", "objects"), OBJECTS)
+    # A line lists synonyms, as in `gray,grey`.
+    objects, attributes = (
+        [
+            line.split(",")[0].strip()
+            for line in _read_names(settings.input("visual_genome", role), count)
+        ]
+        for role, count in (("objects", OBJECTS), ("attributes", ATTRIBUTES))
+    )
     has_attributes = any("attr" in key or "cls_embedding" in key for key in weights)
-    attributes = _read_names(settings.input("visual_genome", "attributes"), ATTRIBUTES)
     config = VISUAL_GENOME_CONFIG | sides
     return Description(config, objects, attributes if has_attributes else [], from_caffe=True)
 

@@ -28,8 +28,10 @@ def start_network(
     settings: DetectorSettings, object_names: list[str]
 ) -> tuple[Description, GeneralizedRCNN]:
     config, training = _config(settings, len(object_names)), settings.training
-    imagenet: Any = training.start and load_imagenet(training.start, "detector.training.start")
-    if imagenet:
+    imagenet: Any = None
+    start = training.start
+    if start:
+        imagenet, start = load_imagenet(start, "detector.training.start")
         # A few pictures a step cannot estimate batch statistics, so ImageNet's stay.
         config |= {
             "MODEL.RESNETS.NORM": "FrozenBN",
@@ -37,7 +39,7 @@ def start_network(
             "MODEL.PIXEL_MEAN": [255 * value for value in imagenet.pretrained_cfg["mean"]],
             "MODEL.PIXEL_STD": [255 * value for value in imagenet.pretrained_cfg["std"]],
         }
-    description = Description(config, object_names, [], settings.network.blocks)
+    description = Description(config, object_names, [], settings.network.blocks, start=start)
     network = build_network(description)
     if imagenet:
         _copy_resnet(imagenet.state_dict(), network, str(training.start))

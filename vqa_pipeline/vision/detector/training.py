@@ -11,7 +11,7 @@ from detectron2.modeling import GeneralizedRCNN
 from detectron2.structures import Boxes, Instances
 from detectron2.utils.events import EventStorage
 
-from vqa_pipeline.checkpoints import Checkpoint, seed_step, training_state
+from vqa_pipeline.checkpoints import Checkpoint, optimiser_state, seed_step
 from vqa_pipeline.console import InputError, progress
 from vqa_pipeline.vision.detector.network import Description, network_input, speed_up_roi_align
 from vqa_pipeline.vision.detector.settings import DetectorSettings
@@ -45,7 +45,7 @@ def train_detector(
     network.to(device, memory_format=torch.channels_last).train()
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(trained, settings.learning_rate, weight_decay=1e-4, fused=True)
-    state = training_state(network, optimiser)
+    state = network.state_dict() | optimiser_state(network, optimiser)
 
     random = np.random.default_rng(settings.seed)
     needed = settings.steps * settings.batch_size

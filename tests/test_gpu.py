@@ -1,0 +1,341 @@
+"""`pytest -m gpu`: whole trainings and an extraction on a GPU, beside the CPU's.
+
+The ordinary suite runs the same tests with a CPU standing in: it replays recorded steps, and moves
+a recurrent layer's weights whenever cuDNN would.
+"""
+
+import io
+import subprocess
+import sys
+import tempfile
+import threading
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import safetensors.torch
+import timm
+import torch
+from PIL import Image
+from torch import nn
+
+from benchmarks.workload import stored_pictures
+from tests.imports import PROJECT
+from tests.recording import recorded_step, use_the_gpus_kernels
+from vqa_pipeline.captioning.examples import CaptionExamples
+from vqa_pipeline.captioning.mrnn import MultimodalRnn
+from vqa_pipeline.captioning.picture_network import ScratchNetwork
+from vqa_pipeline.captioning.settings import CaptionerSettings
+from vqa_pipeline.captioning.training import train_captioner
+from vqa_pipeline.checkpoints import Checkpoint
+from vqa_pipeline.datasets.picture_list import all_pictures
+from vqa_pipeline.evaluation.answering import Answerer
+from vqa_pipeline.evaluation.explaining import explain
+from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features.record import Regions
+from vqa_pipeline.features.settings import GridSettings
+from vqa_pipeline.filling import FaultPolicy, extract_store
+from vqa_pipeline.hardware import Hardware, choose_hardware
+from vqa_pipeline.inputs import Input
+from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.models.settings import NAMES, ModelSettings, Sizes
+from vqa_pipeline.own_code import OwnCode
+from vqa_pipeline.presets import compose
+from vqa_pipeline.tables import with_token_ids
+from vqa_pipeline.text.tokens import encode
+from vqa_pipeline.training import capture, loop, resident
+from vqa_pipeline.training.batches import Examples, Targets, load_batches
+from vqa_pipeline.training.card import Card
+from vqa_pipeline.training.saved_model import SavedModel
+from vqa_pipeline.training.settings import TrainSettings
+from vqa_pipeline.vision.grid import GridExtractor
+from vqa_pipeline.vision.trunk import Trunk
+
+CPU = Hardware(torch.device("cpu"), torch.float32)
+WORDS, ANSWERS = ["PAD", "UNK", "what", "is", "it", "not"], ["ant", "bee", "cat", "dog"]
+PICTURES, EPOCHS, OWN = 32, 4, "own:Model"
+DESCRIBED = {str(n): "it is" if n % 2 else "it" for n in range(PICTURES)}
+OWN_CODE = """
+from torch import nn
+
+class Model(nn.Module):
+    def __init__(self, vectors, feature_width, answers):
+        super().__init__()
+        self.embedding = nn.Embedding.from_pretrained(vectors, freeze=False)
+        self.lstm = nn.LSTM(vectors.shape[1], feature_width, batch_first=True)
+        self.classifier = nn.Linear(feature_width, answers)
+
+    def forward(self, token_ids, is_word, features, boxes, is_region):
+        self.lstm.flatten_parameters()  # as much published code does
+        states = self.lstm(self.embedding(token_ids))[0] * is_word[..., None]
+        return self.classifier(states.sum(1) * features.sum(1))
+"""
+
+
+@pytest.fixture(params=["stand-in", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request, monkeypatch):
+    if request.param == "stand-in":
+        use_the_gpus_kernels(monkeypatch)
+        monkeypatch.setattr(nn.RNNBase, "flatten_parameters", move_weights)
+        yield CPU
+        return
+    if not torch.cuda.is_available():
+        pytest.skip("torch sees no GPU")
+    monkeypatch.setenv("VQA_DEVICE", "cuda")
+    yield choose_hardware("float32")
+    torch.cuda.synchronize()
+    torch.cuda.set_stream(torch.cuda.default_stream())
+
+
+@torch.no_grad()
+def move_weights(layer):
+    for weights in layer.parameters():
+        weights.set_(weights.clone())
+
+
+def choose_mode(mode, device, monkeypatch):
+    monkeypatch.setenv("VQA_EAGER", str(int(mode == "eager")))
+    if not device.on_gpu and mode == "eager":
+        monkeypatch.setattr(resident, "MOST_ON_A_CPU", 0)
+        monkeypatch.setenv("VQA_WORKERS", "4")
+    elif not device.on_gpu:
+        monkeypatch.setattr(loop, "fastest_step", recorded_step)
+
+
+@pytest.fixture(scope="module")
+def data():
+    """Each picture shows an animal, and the word `not` asks for the next one."""
+    random, pictures = np.random.default_rng(0), []
+    for n in range(PICTURES):
+        count = random.integers(2, 14)
+        features = np.eye(16)[n % 4] * 3 + random.random((count, 16))
+        boxes = np.sort(random.uniform(0, 99, (count, 2, 2)), axis=1).reshape(count, 4)
+        pictures.append(Regions(features, boxes, 100, 100))
+    questions = ["what is it", "what is it not"] * PICTURES
+    table = pa.table(
+        {
+            "image_id": [str(n // 2) for n in range(2 * PICTURES)],
+            "question": questions,
+            "answer": [(n // 2 + n % 2) % 4 for n in range(2 * PICTURES)],
+            "choices": pa.nulls(2 * PICTURES, pa.list_(pa.string())),
+        }
+    )
+    with stored_pictures(pictures) as store:
+        yield with_token_ids(table, encode(questions, WORDS, 5, "mcan")), store
+
+
+class Training:
+    """As the train stage does it, with a validation after every epoch."""
+
+    def __init__(self, name, data, hardware, epochs=EPOCHS, folder=None, between=None):
+        (table, store), self.folder = data, folder or Path(tempfile.mkdtemp(dir="."))
+        changes = [f"model.name={name}", "model.descriptions=file", f"train.epochs={epochs}"]
+        params = compose("demo", [*changes, "train.batch_size=16", "train.learning_rate=0.001"])
+        model, settings = ModelSettings.read(params), TrainSettings.read(params)
+        sizes = Sizes(len(WORDS), 8, 16, len(ANSWERS), description_words=len(WORDS))
+        Path("own.py").write_text(OWN_CODE)
+        code = OwnCode.named(OWN).load() if model.is_own else None
+        torch.manual_seed(0)
+        network = build_network(model, sizes, torch.randn(len(WORDS), 8), code)
+        card = Card(
+            model=model.as_read(),
+            sizes=sizes,
+            tokeniser="mcan",
+            max_tokens=5,
+            extractor=store.manifest.extractor,
+            train=settings.model_dump(),
+            commonest_answer="ant",
+            provenance={},
+            words=WORDS,
+            answers=ANSWERS,
+            description_words=WORDS,
+        )
+        sources = {"own.py": OWN_CODE.encode()} if code else {}
+        seen = Examples.of(table, store).fingerprints(WORDS, {})
+        self.model, self.validated = SavedModel(card, network, seen, None, sources), []
+        answerer = Answerer(self.model, table, store, hardware, DESCRIBED)
+
+        def validate():
+            if between:
+                between(network)
+            self.validated.append(copy_of(network.state_dict()))
+            self.answers = answerer("Validating")
+            return float(np.mean(np.array(ANSWERS)[table["answer"]] == self.answers))
+
+        examples = Examples.of(table, store, self.model.texts_of(table, store, DESCRIBED))
+        right = pa.array([[answer] for answer in table["answer"].to_pylist()])
+        targets = Targets(right, pa.array([[1.0]] * len(table)), len(ANSWERS))
+        checkpoint = Checkpoint(self.folder)
+        curve = loop.train(network, examples, targets, settings, hardware, validate, checkpoint)
+        self.losses = [row["loss"] for row in curve]
+
+
+def copy_of(weights):
+    return {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+
+
+def logits_of(model, data):
+    table, store = data
+    ids, questions = (table[name].to_pylist() for name in ("image_id", "question"))
+    model.network.eval()
+    pictures, described = [store[n] for n in ids], [DESCRIBED[n] for n in ids]
+    return explain(model, questions, pictures, [], 1, described)[1].logits
+
+
+def assert_one_set_of_weights(training):
+    """Every epoch changes them, and the last that were validated are checkpointed and saved."""
+    recurrent = [name for name in training.validated[0] if "weight_hh" in name]
+    assert recurrent
+    for before, after in zip(training.validated, training.validated[1:], strict=False):
+        assert not [name for name in recurrent if torch.equal(before[name], after[name])]
+    training.model.save(training.folder / "model")
+    saved = safetensors.torch.load_file(training.folder / "model/weights.safetensors")
+    with np.load(training.folder / "checkpoint.npz") as arrays:
+        checkpointed = {name: torch.from_numpy(arrays[name]) for name in saved}
+    for weights in (saved, checkpointed):
+        torch.testing.assert_close(weights, training.validated[-1], atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("mode", ["captured", "eager"])
+@pytest.mark.parametrize("name", [*NAMES, OWN])
+def test_a_model_trains_resumes_and_reloads_as_on_a_cpu(name, mode, device, data, monkeypatch):
+    expected = Training(name, data, CPU)
+    choose_mode(mode, device, monkeypatch)
+    whole = Training(name, data, device)
+    assert_one_set_of_weights(whole)
+    assert whole.losses[-1] < whole.losses[0]
+    assert whole.losses == pytest.approx(expected.losses, rel=0.02)
+
+    half = Training(name, data, device, EPOCHS // 2)
+    resumed = Training(name, data, device, folder=half.folder)
+    assert len(resumed.validated) == EPOCHS // 2
+    assert_one_set_of_weights(resumed)
+    assert resumed.losses == pytest.approx(whole.losses, rel=0.02 if device.on_gpu else 0)
+
+    reloaded = SavedModel.load(whole.folder / "model", name)  # on the CPU
+    logits = logits_of(reloaded, data)
+    torch.testing.assert_close(logits_of(whole.model, data), logits, atol=2e-3, rtol=0)
+    chosen = logits[range(len(logits)), [ANSWERS.index(answer) for answer in whole.answers]]
+    torch.testing.assert_close(chosen, logits.amax(1), atol=4e-3, rtol=0)
+
+
+@pytest.mark.parametrize("mode", ["captured", "eager"])
+def test_weights_that_move_between_epochs_are_followed(mode, device, data, monkeypatch):
+    expected = Training("cross_memory", data, CPU)
+    choose_mode(mode, device, monkeypatch)
+    moved = Training("cross_memory", data, device, between=lambda net: net.to(device.device))
+    assert_one_set_of_weights(moved)
+    assert moved.losses == pytest.approx(expected.losses, rel=0.02)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_bfloat16_trains_as_float32_does(name, device, data, monkeypatch):
+    expected = Training(name, data, CPU)
+    choose_mode("captured", device, monkeypatch)
+    reduced = Training(name, data, replace(device, dtype=torch.bfloat16))
+    assert_one_set_of_weights(reduced)
+    assert reduced.losses == pytest.approx(expected.losses, rel=0.1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_compiled_layers_train_as_plain_ones_do(device, data, monkeypatch, capsys):
+    expected = Training("cross_memory", data, CPU)
+    monkeypatch.setattr(capture, "STEPS_THAT_REPAY_COMPILING", 0)
+    compiled = Training("cross_memory", data, device)
+    assert "cannot compile" not in capsys.readouterr().out
+    assert_one_set_of_weights(compiled)
+    assert compiled.losses == pytest.approx(expected.losses, rel=0.02)
+
+
+def noisy_pictures(count):
+    pixels = np.random.default_rng(0).integers(256, size=(count, 8, 8, 3), dtype=np.uint8)
+    return [Image.fromarray(one).resize((90, 70)) for one in pixels]
+
+
+def test_the_captioner_trains_and_resumes_as_on_a_cpu(device):
+    def perplexities(hardware, folder, epochs):
+        changes = [f"captioner.train.epochs={epochs}", "captioner.train.batch_size=4"]
+        settings = CaptionerSettings.read(compose("demo", changes))
+        torch.manual_seed(0)
+        network = MultimodalRnn(ScratchNetwork(True), "gru", settings.layers, len(WORDS))
+        checkpoint = Checkpoint(Path(folder))
+        curve = train_captioner(network, examples, examples, settings.train, hardware, checkpoint)
+        return [row["val_perplexity"] for row in curve]
+
+    with stored_pictures(list(map(Trunk("scratch", CPU), noisy_pictures(8)))) as store:
+        sentences = [WORDS[2 : 4 + n % 3] for n in range(8)]
+        examples = CaptionExamples.of(store, list(store), sentences, WORDS)
+        expected = perplexities(CPU, "cpu", EPOCHS)
+        perplexities(device, "device", EPOCHS // 2)
+        assert perplexities(device, "device", EPOCHS) == pytest.approx(expected, rel=0.05)
+    assert expected[-1] < expected[0]
+
+
+def test_a_zip_is_read_by_one_thread_and_extracted_as_on_a_cpu(device, monkeypatch):
+    def extracted(hardware, folder):
+        monkeypatch.chdir(tempfile.mkdtemp(dir=home))  # with no features kept from before
+        grid = GridSettings(network="resnet18.a1_in1k", size=64, cells=2)
+        extractor = GridExtractor(grid, hardware, home / "grid.safetensors")
+        pictures = all_pictures(Input("images", str(home / "pictures.zip")))
+        extract_store(home / folder, pictures, extractor, "float32", FaultPolicy(True, ""))
+        return FeatureStore(home / folder)
+
+    def read(archive, member, plain=zipfile.ZipFile.read):
+        readers.add(threading.current_thread())
+        return plain(archive, member)
+
+    home, readers = Path.cwd(), set()
+    torch.manual_seed(0)
+    safetensors.torch.save_file(timm.create_model("resnet18").state_dict(), "grid.safetensors")
+    with zipfile.ZipFile("pictures.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("damaged.png", "no picture")
+        for n, picture in enumerate(noisy_pictures(40)):
+            picture.save(data := io.BytesIO(), "PNG")
+            archive.writestr(f"{n}.png", data.getvalue())
+    expected = extracted(CPU, "cpu")
+    monkeypatch.setattr(Hardware, "on_gpu", True)
+    monkeypatch.setattr(Hardware, "__str__", Hardware.__repr__)  # a CPU has no GPU's name
+    monkeypatch.setattr(zipfile.ZipFile, "read", read)
+    found = extracted(device, "device")
+    assert readers == {threading.current_thread()}
+    assert (list(found), list(found.manifest.skipped)) == (list(expected), ["damaged.png"])
+    for name, regions in expected.items():
+        np.testing.assert_allclose(found[name].features, regions.features, rtol=2e-3, atol=1e-4)
+
+
+def test_float32_has_all_its_digits_in_convolutions_and_recurrent_layers(device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)  # as torch starts
+    choose_hardware("float32")
+    assert not torch.backends.cudnn.allow_tf32
+    torch.manual_seed(0)
+    for layer, shape in (
+        (nn.Conv2d(256, 256, 3), (4, 256, 16, 16)),
+        (nn.LSTM(512, 512), (4, 64, 512)),
+    ):
+        x = torch.randn(shape)
+        exact = layer.double()(x.double())[0].float()
+        found = layer.float().to(device.device)(x.to(device.device))[0].cpu()
+        torch.testing.assert_close(found, exact, atol=5e-5, rtol=0)
+
+
+def test_batches_pass_through_no_shared_memory(data, monkeypatch):
+    monkeypatch.setenv("VQA_WORKERS", "4")
+    examples, order = Examples.of(*data), list(np.arange(64).reshape(16, 4))
+    for (batch, _), questions in zip(load_batches(examples, order, CPU), order, strict=True):
+        assert not batch.features.is_shared()
+        assert torch.equal(batch.features, examples.batch(questions, None).features)
+
+
+def test_these_tests_need_nothing_that_a_bare_host_lacks():
+    absent = ("dvc", "detectron2", "gensim", "gradio", "playwright", "pycocoevalcap", "imagehash")
+    code = (
+        f"import sys, pytest; sys.modules.update(dict.fromkeys({absent})); "
+        "sys.exit(pytest.main(['-m', 'gpu', '-n0', '--collect-only', '-q', '-pno:dvc-testing']))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=PROJECT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "test_compiled_layers_train_as_plain_ones_do" in done.stdout

@@ -1,0 +1,52 @@
+"""The copies among the pictures that dataset.holdout divides, for `sources` to stamp.
+
+`prepare` depends on these groups and not on the pictures, so most edits to a picture leave it be.
+"""
+
+from collections import defaultdict
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+
+import pyarrow as pa
+
+from vqa_pipeline.console import InputError
+from vqa_pipeline.copies import group_copies
+from vqa_pipeline.datasets.picture_files import Pictures
+from vqa_pipeline.datasets.picture_list import listed_pictures, with_keys
+from vqa_pipeline.datasets.reading import pictures_to_divide, read_questions
+from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.files import read_json, write_json
+from vqa_pipeline.hashes import hash_file, hash_of
+from vqa_pipeline.inputs import stamp
+from vqa_pipeline.vision.appearance import appearances_of
+from vqa_pipeline.workspace import kept_work
+
+
+def holdout_copies(settings: DatasetSettings, feature_source: str) -> list[list[str]] | None:
+    """Groups of names, or None if nothing is held out."""
+    has_val = settings.format != "table" and "val" in settings.splits()
+    if not settings.holdout or has_val or not (names := _names(settings)):
+        return None
+    if not settings.can_see_pictures(feature_source):
+        return []
+    files = Pictures(settings.images("train"), settings.numbers_pictures)
+    names = list(filter(files.find, names))  # `images` says which questions lack their picture
+    listed = pa.table({"image_id": names, "listed_in": ["train"] * len(names), "name": names})
+    pictures = listed_pictures(with_keys(listed, settings, True), settings) if names else []
+    groups = defaultdict(list)
+    for name, group in zip(names, group_copies(appearances_of(pictures)), strict=True):
+        groups[group].append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _names(settings: DatasetSettings) -> list[str]:
+    """Remembered, so that a run with nothing to do need not read the questions."""
+    code = [hash_file(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
+    state = hash_of([settings.model_dump(), stamp("questions", settings.question_files()), code])
+    memo = kept_work() / "hashes" / "holdout.json"
+    with suppress(FileNotFoundError, InputError, KeyError):
+        return read_json(memo, dict[str, list[str]])[state]
+    with redirect_stdout(None):  # `prepare` says it all again
+        names = sorted(pictures_to_divide(read_questions(settings)))
+    write_json(memo, {state: names}, indent=-1)
+    return names
