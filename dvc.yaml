@@ -20,40 +20,42 @@ stages:
       - data/sources/boxes.json
       - data/sources/detector_source.json
       - stages/prepare.py
-      - stages/running.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/datasets/answer_cells.py
-      - vqa_pipeline/datasets/caption_files.py
+      - vqa_pipeline/datasets/build.py
+      - vqa_pipeline/datasets/captions.py
       - vqa_pipeline/datasets/coco_boxes.py
-      - vqa_pipeline/datasets/holdout.py
-      - vqa_pipeline/datasets/own_table.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_names.py
-      - vqa_pipeline/datasets/reading.py
-      - vqa_pipeline/datasets/scene_files.py
-      - vqa_pipeline/datasets/scene_questions.py
-      - vqa_pipeline/datasets/scenes.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_names.py
+      - vqa_pipeline/datasets/scenes/drawing.py
+      - vqa_pipeline/datasets/scenes/files.py
+      - vqa_pipeline/datasets/scenes/questions.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
-      - vqa_pipeline/datasets/split_column.py
-      - vqa_pipeline/datasets/table_cells.py
-      - vqa_pipeline/datasets/table_files.py
+      - vqa_pipeline/datasets/splits.py
+      - vqa_pipeline/datasets/table/answers.py
+      - vqa_pipeline/datasets/table/cells.py
+      - vqa_pipeline/datasets/table/files.py
+      - vqa_pipeline/datasets/table/rows.py
+      - vqa_pipeline/datasets/table/split_column.py
       - vqa_pipeline/datasets/visual_genome.py
       - vqa_pipeline/datasets/vizwiz.py
-      - vqa_pipeline/datasets/vqa_json.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/datasets/vqa.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/extractors/faster_rcnn/settings.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/normalise.py
-      - vqa_pipeline/vision/detector/settings.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/tables
       - data/scenes
@@ -68,22 +70,24 @@ stages:
       - data/sources/vectors.json
       - data/tables/questions.parquet
       - stages/build_vocab.py
-      - stages/running.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/vectors.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/vocab
 
@@ -95,21 +99,23 @@ stages:
       - data/tables/questions.parquet
       - data/vocab/words.parquet
       - stages/encode_questions.py
-      - stages/running.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/encoded_questions.parquet
 
@@ -122,22 +128,24 @@ stages:
     deps:
       - data/tables/answers.parquet
       - stages/build_answers.py
-      - stages/running.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/settings.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/answers
 
@@ -165,38 +173,41 @@ stages:
       - data/sources/checkpoint.json
       - data/images/boxed.parquet
       - stages/detector.py
-      - stages/running.py
-      - vqa_pipeline/checkpoints.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_list.py
-      - vqa_pipeline/datasets/picture_names.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_index.py
+      - vqa_pipeline/datasets/image_names.py
       - vqa_pipeline/datasets/settings.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/extractors/faster_rcnn/network.py
+      - vqa_pipeline/extractors/faster_rcnn/pooling.py
+      - vqa_pipeline/extractors/faster_rcnn/published.py
+      - vqa_pipeline/extractors/faster_rcnn/settings.py
+      - vqa_pipeline/extractors/faster_rcnn/training.py
+      - vqa_pipeline/extractors/faster_rcnn/untrained.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/settings.py
+      - vqa_pipeline/features/import_formats.py
       - vqa_pipeline/features/layout.py
-      - vqa_pipeline/features/settings.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/features/record.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/images.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/safe_pickle.py
+      - vqa_pipeline/io/scans.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/plain_pickles.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
-      - vqa_pipeline/vision/detector/network.py
-      - vqa_pipeline/vision/detector/pooling.py
-      - vqa_pipeline/vision/detector/published.py
-      - vqa_pipeline/vision/detector/settings.py
-      - vqa_pipeline/vision/detector/start.py
-      - vqa_pipeline/vision/detector/training.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/pictures.py
-      - vqa_pipeline/vision/scans.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/checkpoints.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
     outs:
       - data/detector
 
@@ -211,47 +222,48 @@ stages:
       - data/images/pictures.parquet
       - data/detector
       - stages/extract_features.py
-      - stages/running.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_list.py
-      - vqa_pipeline/datasets/picture_names.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_index.py
+      - vqa_pipeline/datasets/image_names.py
       - vqa_pipeline/datasets/settings.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/features/adopting.py
-      - vqa_pipeline/features/foreign.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/extractors/blank.py
+      - vqa_pipeline/extractors/cells.py
+      - vqa_pipeline/extractors/extract.py
+      - vqa_pipeline/extractors/faster_rcnn/network.py
+      - vqa_pipeline/extractors/faster_rcnn/pooling.py
+      - vqa_pipeline/extractors/faster_rcnn/regions.py
+      - vqa_pipeline/extractors/faster_rcnn/selection.py
+      - vqa_pipeline/extractors/filling.py
+      - vqa_pipeline/extractors/grid.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/precision.py
+      - vqa_pipeline/extractors/settings.py
+      - vqa_pipeline/features/cache.py
+      - vqa_pipeline/features/import_formats.py
       - vqa_pipeline/features/importing.py
       - vqa_pipeline/features/layout.py
+      - vqa_pipeline/features/origin.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/features/settings.py
-      - vqa_pipeline/features/writer.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/filling.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/images.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/safe_pickle.py
+      - vqa_pipeline/io/scans.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/plain_pickles.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
-      - vqa_pipeline/threads.py
-      - vqa_pipeline/vision/blank.py
-      - vqa_pipeline/vision/cells.py
-      - vqa_pipeline/vision/detector/network.py
-      - vqa_pipeline/vision/detector/pooling.py
-      - vqa_pipeline/vision/detector/regions.py
-      - vqa_pipeline/vision/extraction.py
-      - vqa_pipeline/vision/grid.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/pictures.py
-      - vqa_pipeline/vision/precision.py
-      - vqa_pipeline/vision/scans.py
-      - vqa_pipeline/vision/selection.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
+      - vqa_pipeline/runtime/threads.py
     outs:
       - data/features
       - data/features_origin.json
@@ -274,67 +286,74 @@ stages:
       - data/tables/questions.parquet
       - data/tables/answers.parquet
       - stages/train.py
-      - stages/running.py
-      - vqa_pipeline/checkpoints.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/copies.py
-      - vqa_pipeline/descriptions.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/batching/descriptions.py
+      - vqa_pipeline/batching/gpu_features.py
+      - vqa_pipeline/batching/loader.py
+      - vqa_pipeline/batching/shapes.py
+      - vqa_pipeline/batching/text_encoder.py
+      - vqa_pipeline/batching/texts.py
+      - vqa_pipeline/captioning/settings.py
+      - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/errors.py
       - vqa_pipeline/evaluation/accuracy.py
-      - vqa_pipeline/evaluation/answering.py
+      - vqa_pipeline/evaluation/controls.py
+      - vqa_pipeline/evaluation/settings.py
+      - vqa_pipeline/extractors/faster_rcnn/settings.py
+      - vqa_pipeline/extractors/settings.py
+      - vqa_pipeline/features/cache.py
+      - vqa_pipeline/features/import_formats.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/features/writer.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/model_inputs.py
+      - vqa_pipeline/inference/classifier.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/inference/saved_model.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/near_copies.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/safe_pickle.py
+      - vqa_pipeline/io/weights.py
       - vqa_pipeline/models/ban.py
+      - vqa_pipeline/models/build.py
       - vqa_pipeline/models/butd.py
-      - vqa_pipeline/models/catalogue.py
       - vqa_pipeline/models/counter.py
-      - vqa_pipeline/models/counting.py
       - vqa_pipeline/models/cross_memory.py
+      - vqa_pipeline/models/custom.py
+      - vqa_pipeline/models/custom_code.py
       - vqa_pipeline/models/joint.py
-      - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
       - vqa_pipeline/models/mfh.py
-      - vqa_pipeline/models/own.py
-      - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/nn/counting.py
+      - vqa_pipeline/models/nn/kernels.py
+      - vqa_pipeline/models/nn/layers.py
+      - vqa_pipeline/models/nn/packing.py
       - vqa_pipeline/models/rada.py
       - vqa_pipeline/models/settings.py
-      - vqa_pipeline/own_code.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/presets.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/sources.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/checkpoints.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
+      - vqa_pipeline/runtime/threads.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
-      - vqa_pipeline/threads.py
-      - vqa_pipeline/training/batches.py
-      - vqa_pipeline/training/capture.py
-      - vqa_pipeline/training/card.py
-      - vqa_pipeline/training/epochs.py
+      - vqa_pipeline/training/cuda_graphs.py
+      - vqa_pipeline/training/finetune.py
       - vqa_pipeline/training/loop.py
-      - vqa_pipeline/training/resident.py
-      - vqa_pipeline/training/saved_model.py
-      - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/training/shapes.py
-      - vqa_pipeline/training/start.py
-      - vqa_pipeline/training/step.py
-      - vqa_pipeline/training/text_encoder.py
-      - vqa_pipeline/training/texts.py
-      - vqa_pipeline/training/together.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/training/trainer.py
     outs:
       - data/model
     plots:
@@ -356,65 +375,73 @@ stages:
       - data/tables/questions.parquet
       - data/tables/answers.parquet
       - stages/evaluate.py
-      - stages/running.py
       - stages/trained.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/copies.py
-      - vqa_pipeline/descriptions.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/batching/descriptions.py
+      - vqa_pipeline/batching/gpu_features.py
+      - vqa_pipeline/batching/loader.py
+      - vqa_pipeline/batching/shapes.py
+      - vqa_pipeline/batching/text_encoder.py
+      - vqa_pipeline/batching/texts.py
+      - vqa_pipeline/captioning/settings.py
+      - vqa_pipeline/datasets/settings.py
+      - vqa_pipeline/errors.py
       - vqa_pipeline/evaluation/accuracy.py
-      - vqa_pipeline/evaluation/answering.py
+      - vqa_pipeline/evaluation/controls.py
       - vqa_pipeline/evaluation/printing.py
       - vqa_pipeline/evaluation/question_only.py
       - vqa_pipeline/evaluation/scores.py
       - vqa_pipeline/evaluation/settings.py
+      - vqa_pipeline/extractors/faster_rcnn/settings.py
+      - vqa_pipeline/extractors/settings.py
+      - vqa_pipeline/features/cache.py
+      - vqa_pipeline/features/import_formats.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/features/writer.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/model_inputs.py
+      - vqa_pipeline/inference/classifier.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/inference/saved_model.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/near_copies.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/safe_pickle.py
+      - vqa_pipeline/io/weights.py
       - vqa_pipeline/models/ban.py
+      - vqa_pipeline/models/build.py
       - vqa_pipeline/models/butd.py
-      - vqa_pipeline/models/catalogue.py
       - vqa_pipeline/models/counter.py
-      - vqa_pipeline/models/counting.py
       - vqa_pipeline/models/cross_memory.py
+      - vqa_pipeline/models/custom.py
+      - vqa_pipeline/models/custom_code.py
       - vqa_pipeline/models/joint.py
-      - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
       - vqa_pipeline/models/mfh.py
-      - vqa_pipeline/models/own.py
-      - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/nn/counting.py
+      - vqa_pipeline/models/nn/kernels.py
+      - vqa_pipeline/models/nn/layers.py
+      - vqa_pipeline/models/nn/packing.py
       - vqa_pipeline/models/rada.py
       - vqa_pipeline/models/settings.py
-      - vqa_pipeline/own_code.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/presets.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/sources.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
+      - vqa_pipeline/runtime/threads.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
-      - vqa_pipeline/threads.py
-      - vqa_pipeline/training/batches.py
-      - vqa_pipeline/training/card.py
-      - vqa_pipeline/training/resident.py
-      - vqa_pipeline/training/saved_model.py
-      - vqa_pipeline/training/seen.py
-      - vqa_pipeline/training/shapes.py
-      - vqa_pipeline/training/text_encoder.py
-      - vqa_pipeline/training/texts.py
-      - vqa_pipeline/training/together.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/training/settings.py
     outs:
       - data/results
     metrics:
@@ -443,78 +470,86 @@ stages:
       - metrics/accuracy.json
       - metrics/training.csv
       - stages/report.py
-      - stages/running.py
       - stages/trained.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/copies.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_list.py
-      - vqa_pipeline/datasets/picture_names.py
+      - vqa_pipeline/batching/descriptions.py
+      - vqa_pipeline/batching/gpu_features.py
+      - vqa_pipeline/batching/loader.py
+      - vqa_pipeline/batching/shapes.py
+      - vqa_pipeline/batching/text_encoder.py
+      - vqa_pipeline/batching/texts.py
+      - vqa_pipeline/captioning/settings.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_index.py
+      - vqa_pipeline/datasets/image_names.py
       - vqa_pipeline/datasets/settings.py
-      - vqa_pipeline/descriptions.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/errors.py
       - vqa_pipeline/evaluation/accuracy.py
       - vqa_pipeline/evaluation/comparison.py
-      - vqa_pipeline/evaluation/explaining.py
+      - vqa_pipeline/evaluation/controls.py
       - vqa_pipeline/evaluation/settings.py
+      - vqa_pipeline/extractors/faster_rcnn/settings.py
+      - vqa_pipeline/extractors/settings.py
+      - vqa_pipeline/features/cache.py
+      - vqa_pipeline/features/import_formats.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/features/writer.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/model_inputs.py
+      - vqa_pipeline/inference/explain.py
+      - vqa_pipeline/inference/inspection.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/inference/saved_model.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/images.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/near_copies.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/safe_pickle.py
+      - vqa_pipeline/io/scans.py
+      - vqa_pipeline/io/weights.py
       - vqa_pipeline/models/ban.py
+      - vqa_pipeline/models/build.py
       - vqa_pipeline/models/butd.py
-      - vqa_pipeline/models/catalogue.py
       - vqa_pipeline/models/counter.py
-      - vqa_pipeline/models/counting.py
       - vqa_pipeline/models/cross_memory.py
-      - vqa_pipeline/models/inspection.py
+      - vqa_pipeline/models/custom.py
+      - vqa_pipeline/models/custom_code.py
       - vqa_pipeline/models/joint.py
-      - vqa_pipeline/models/kernels.py
-      - vqa_pipeline/models/layers.py
       - vqa_pipeline/models/mfh.py
-      - vqa_pipeline/models/own.py
-      - vqa_pipeline/models/packing.py
+      - vqa_pipeline/models/nn/counting.py
+      - vqa_pipeline/models/nn/kernels.py
+      - vqa_pipeline/models/nn/layers.py
+      - vqa_pipeline/models/nn/packing.py
       - vqa_pipeline/models/rada.py
       - vqa_pipeline/models/settings.py
-      - vqa_pipeline/own_code.py
-      - vqa_pipeline/pages/charts.py
-      - vqa_pipeline/pages/drawing.py
-      - vqa_pipeline/pages/gallery.py
-      - vqa_pipeline/pages/rendering.py
-      - vqa_pipeline/pages/report.py
-      - vqa_pipeline/pages/templates/page.html
-      - vqa_pipeline/pages/templates/parts.html
-      - vqa_pipeline/pages/templates/report.html
-      - vqa_pipeline/pages/templates/style.css
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/presets.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/sources.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/reports/charts.py
+      - vqa_pipeline/reports/drawing.py
+      - vqa_pipeline/reports/gallery.py
+      - vqa_pipeline/reports/rendering.py
+      - vqa_pipeline/reports/report.py
+      - vqa_pipeline/reports/templates/page.html
+      - vqa_pipeline/reports/templates/parts.html
+      - vqa_pipeline/reports/templates/report.html
+      - vqa_pipeline/reports/templates/style.css
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
+      - vqa_pipeline/runtime/threads.py
       - vqa_pipeline/text/answers.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/settings.py
       - vqa_pipeline/text/tokens.py
-      - vqa_pipeline/threads.py
-      - vqa_pipeline/training/batches.py
-      - vqa_pipeline/training/card.py
-      - vqa_pipeline/training/resident.py
-      - vqa_pipeline/training/saved_model.py
-      - vqa_pipeline/training/seen.py
-      - vqa_pipeline/training/shapes.py
-      - vqa_pipeline/training/text_encoder.py
-      - vqa_pipeline/training/texts.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/vision/pictures.py
-      - vqa_pipeline/vision/scans.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/training/settings.py
     outs:
       - data/report.html
 

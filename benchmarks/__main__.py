@@ -12,8 +12,8 @@ from benchmarks.prediction import predict
 from benchmarks.text import text
 from benchmarks.timing import Row
 from benchmarks.training import PRESETS, train_step
-from vqa_pipeline.console import exit_on_error
-from vqa_pipeline.files import write_json
+from vqa_pipeline.errors import exit_on_error
+from vqa_pipeline.io.files import write_json
 
 BENCHMARKS: dict[str, Callable[[int, str], Row]] = {
     **{f"train_{name}": partial(train_step, name) for name in PRESETS},

@@ -19,10 +19,10 @@ from vqa_pipeline.captioning.mrnn import MultimodalRnn
 from vqa_pipeline.captioning.picture_network import VggTop
 from vqa_pipeline.captioning.settings import CaptionerSettings
 from vqa_pipeline.captioning.training import caption_step
+from vqa_pipeline.extractors.cells import cells_as_regions
+from vqa_pipeline.extractors.vgg_stem import CACHED_LAYERS, VGG_SIZE
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.hardware import Hardware, choose_hardware
-from vqa_pipeline.vision.cells import cells_as_regions
-from vqa_pipeline.vision.trunk import CACHED_LAYERS, VGG_SIZE
+from vqa_pipeline.runtime.device import Hardware, choose_hardware
 
 WORDS, PICTURES, CAPTIONS_EACH, RATE = 13_691, 20, 5, 0.01
 SETTINGS = CaptionerSettings.read(base_params())

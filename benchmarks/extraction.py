@@ -14,12 +14,12 @@ from PIL import Image
 
 from benchmarks.timing import Row, compare
 from benchmarks.workload import base_params
-from vqa_pipeline.datasets.scenes import compose_scene, draw_png
+from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
+from vqa_pipeline.extractors.settings import FeatureSettings, require_detectron2
+from vqa_pipeline.features.cache import ShardPool
 from vqa_pipeline.features.record import encode_record
-from vqa_pipeline.features.settings import FeatureSettings, require_detectron2
-from vqa_pipeline.features.writer import ShardPool
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.vision.pictures import decode_picture
+from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.runtime.device import choose_hardware
 
 
 def extract(rounds: int, precision: str) -> Row:
@@ -27,9 +27,13 @@ def extract(rounds: int, precision: str) -> Row:
     from detectron2.data.transforms import ResizeShortestEdge
     from detectron2.layers import nms
 
-    from vqa_pipeline.vision.detector.network import Description, build_network, save_detector
-    from vqa_pipeline.vision.detector.published import VISUAL_GENOME_CONFIG
-    from vqa_pipeline.vision.detector.regions import RegionExtractor
+    from vqa_pipeline.extractors.faster_rcnn.network import (
+        Description,
+        build_network,
+        save_detector,
+    )
+    from vqa_pipeline.extractors.faster_rcnn.published import VISUAL_GENOME_CONFIG
+    from vqa_pipeline.extractors.faster_rcnn.regions import RegionExtractor
 
     torch.manual_seed(0)
     sizes = {"INPUT.MIN_SIZE_TEST": 600, "INPUT.MAX_SIZE_TEST": 1000}

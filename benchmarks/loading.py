@@ -10,8 +10,8 @@ from torch.utils.data import default_collate
 from benchmarks import plain_text
 from benchmarks.timing import Row, compare
 from benchmarks.workload import BATCH_SIZE, MAX_REGIONS, Workload, generate_text
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.training.batches import load_batches
+from vqa_pipeline.batching.loader import load_batches
+from vqa_pipeline.runtime.device import choose_hardware
 
 BATCHES = 10
 

@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from stages.train import QUESTION_TABLES, set_up
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.console import exit_on_error
-from vqa_pipeline.descriptions import given_descriptions
+from vqa_pipeline.batching.descriptions import given_descriptions
+from vqa_pipeline.errors import exit_on_error
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
-from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.io.parquet import read_side_by_side
 from vqa_pipeline.models.settings import NAMES, ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.presets import assign, parse_assignment
-from vqa_pipeline.tables import read_side_by_side
+from vqa_pipeline.pipeline.presets import assign, parse_assignment
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import choose_hardware
 from vqa_pipeline.training.loop import train
 from vqa_pipeline.training.settings import TrainSettings
 

@@ -7,12 +7,12 @@ import torch
 from benchmarks.plain_model import PlainModel
 from benchmarks.timing import Row, compare
 from benchmarks.workload import BATCH_SIZE, MAX_TOKENS, SIZES, Workload, paper_settings
-from vqa_pipeline.evaluation.answering import Answerer
-from vqa_pipeline.hardware import choose_hardware
+from vqa_pipeline.inference.classifier import Answerer
+from vqa_pipeline.inference.manifest import Card
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.parquet import with_token_ids
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
-from vqa_pipeline.tables import with_token_ids
-from vqa_pipeline.training.card import Card
-from vqa_pipeline.training.saved_model import SavedModel
+from vqa_pipeline.runtime.device import choose_hardware
 
 QUESTIONS = {"cpu": 192, "cuda": 8192}
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks.workload import PROJECT, generate_regions, generate_text, write_glove
 from vqa_pipeline.params import read_yaml
-from vqa_pipeline.presets import compose, write_params
+from vqa_pipeline.pipeline.presets import compose, write_params
 
 SPLITS = {"train2014": (443_757, 82_783), "val2014": (214_354, 40_504)}  # questions, pictures
 GLOVE_WORDS, DISTINCT_PICTURES = 400_000, 4096
@@ -92,7 +92,7 @@ def generate(inputs: Path, share: float) -> None:
 
 def run_cut(stage: str, batches: int) -> None:
     """A stage with all its data in place, whose passes take only so many batches."""
-    from vqa_pipeline.evaluation.answering import Answerer
+    from vqa_pipeline.inference.classifier import Answerer
     from vqa_pipeline.training import loop
 
     epoch_order, answer = loop.epoch_order, Answerer._answer

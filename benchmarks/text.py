@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks import plain_text
 from benchmarks.timing import Row, compare
 from benchmarks.workload import MAX_TOKENS, SIZES, generate_text, write_glove
-from vqa_pipeline.datasets.vqa_json import read_split
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.datasets.vqa import read_split
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.text.answers import count_answers, soft_scores
 from vqa_pipeline.text.tokens import encode, list_words, tokenise
 

@@ -14,14 +14,14 @@ from benchmarks.plain_baselines import PLAIN
 from benchmarks.plain_model import PlainModel, as_mcan_vqa
 from benchmarks.timing import Row, compare
 from benchmarks.workload import BATCH_SIZE, SIZES, Workload
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.batching.loader import load_batches
+from vqa_pipeline.batching.shapes import room_needed, static_shapes
+from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.settings import ModelSettings
-from vqa_pipeline.presets import compose
-from vqa_pipeline.training.batches import load_batches
-from vqa_pipeline.training.capture import fastest_step
+from vqa_pipeline.pipeline.presets import compose
+from vqa_pipeline.runtime.device import choose_hardware
+from vqa_pipeline.training.cuda_graphs import fastest_step
 from vqa_pipeline.training.settings import TrainSettings
-from vqa_pipeline.training.shapes import room_needed, static_shapes
 
 RATE, STEPS_IN_THE_PAPERS_TRAINING = 1e-4, 13 * 6933
 WARM_UP_ROUNDS = 3  # the heap grows for about this long, on both sides

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from benchmarks.plain_baselines import Padded
+from vqa_pipeline.batching.loader import Examples, Targets
+from vqa_pipeline.features.cache import ShardPool
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions, encode_record
-from vqa_pipeline.features.writer import ShardPool
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 from vqa_pipeline.params import read_yaml
-from vqa_pipeline.training.batches import Examples, Targets
 
 PROJECT = Path(__file__).resolve().parents[1]
 SIZES = Sizes(words=20_572, word_width=300, feature_width=2048, answers=3129)

@@ -20,36 +20,38 @@ stages:
     deps:
       - data/captioning/sources/captions.json
       - stages/caption_prepare.py
-      - stages/running.py
       - vqa_pipeline/captioning/dataset.py
       - vqa_pipeline/captioning/settings.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/datasets/caption_files.py
-      - vqa_pipeline/datasets/holdout.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_names.py
-      - vqa_pipeline/datasets/scene_files.py
-      - vqa_pipeline/datasets/scene_questions.py
-      - vqa_pipeline/datasets/scenes.py
+      - vqa_pipeline/datasets/captions.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_names.py
+      - vqa_pipeline/datasets/scenes/drawing.py
+      - vqa_pipeline/datasets/scenes/files.py
+      - vqa_pipeline/datasets/scenes/questions.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
-      - vqa_pipeline/datasets/split_column.py
-      - vqa_pipeline/datasets/table_cells.py
-      - vqa_pipeline/datasets/table_files.py
-      - vqa_pipeline/datasets/vqa_json.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/datasets/splits.py
+      - vqa_pipeline/datasets/table/cells.py
+      - vqa_pipeline/datasets/table/files.py
+      - vqa_pipeline/datasets/table/split_column.py
+      - vqa_pipeline/datasets/vqa.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/captioning/tables
       - data/captioning/scenes
@@ -72,50 +74,51 @@ stages:
     deps:
       - data/captioning/images/pictures.parquet
       - stages/caption_features.py
-      - stages/running.py
       - vqa_pipeline/captioning/extraction.py
       - vqa_pipeline/captioning/settings.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_list.py
-      - vqa_pipeline/datasets/picture_names.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/features/adopting.py
-      - vqa_pipeline/features/foreign.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_index.py
+      - vqa_pipeline/datasets/image_names.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/extractors/blank.py
+      - vqa_pipeline/extractors/cells.py
+      - vqa_pipeline/extractors/extract.py
+      - vqa_pipeline/extractors/faster_rcnn/network.py
+      - vqa_pipeline/extractors/faster_rcnn/pooling.py
+      - vqa_pipeline/extractors/faster_rcnn/regions.py
+      - vqa_pipeline/extractors/faster_rcnn/selection.py
+      - vqa_pipeline/extractors/filling.py
+      - vqa_pipeline/extractors/grid.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/precision.py
+      - vqa_pipeline/extractors/settings.py
+      - vqa_pipeline/extractors/vgg_stem.py
+      - vqa_pipeline/features/cache.py
+      - vqa_pipeline/features/import_formats.py
       - vqa_pipeline/features/importing.py
       - vqa_pipeline/features/layout.py
+      - vqa_pipeline/features/origin.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/features/settings.py
-      - vqa_pipeline/features/writer.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/filling.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/images.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/safe_pickle.py
+      - vqa_pipeline/io/scans.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/plain_pickles.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
-      - vqa_pipeline/threads.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
+      - vqa_pipeline/runtime/threads.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/vision/blank.py
-      - vqa_pipeline/vision/cells.py
-      - vqa_pipeline/vision/detector/network.py
-      - vqa_pipeline/vision/detector/pooling.py
-      - vqa_pipeline/vision/detector/regions.py
-      - vqa_pipeline/vision/extraction.py
-      - vqa_pipeline/vision/grid.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/pictures.py
-      - vqa_pipeline/vision/precision.py
-      - vqa_pipeline/vision/scans.py
-      - vqa_pipeline/vision/selection.py
-      - vqa_pipeline/vision/trunk.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/captioning/features
       - data/captioning/features_origin.json
@@ -134,46 +137,45 @@ stages:
       - data/captioning/images/left_out.json
       - data/captioning/features
       - stages/caption_train.py
-      - stages/running.py
       - vqa_pipeline/captioning/examples.py
       - vqa_pipeline/captioning/mrnn.py
       - vqa_pipeline/captioning/picture_network.py
       - vqa_pipeline/captioning/saved.py
       - vqa_pipeline/captioning/settings.py
       - vqa_pipeline/captioning/training.py
-      - vqa_pipeline/checkpoints.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/copies.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/evaluation/controls.py
+      - vqa_pipeline/extractors/cells.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/vgg_stem.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/near_copies.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/weights.py
+      - vqa_pipeline/models/nn/kernels.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/checkpoints.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/treebank.py
-      - vqa_pipeline/training/card.py
-      - vqa_pipeline/training/epochs.py
-      - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/training/step.py
-      - vqa_pipeline/training/together.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/vision/cells.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/trunk.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/training/trainer.py
     outs:
       - data/captioning/model
     plots:
@@ -196,46 +198,45 @@ stages:
       - data/captioning/features
       - stages/caption_train_plain.py
       - stages/caption_train.py
-      - stages/running.py
       - vqa_pipeline/captioning/examples.py
       - vqa_pipeline/captioning/mrnn.py
       - vqa_pipeline/captioning/picture_network.py
       - vqa_pipeline/captioning/saved.py
       - vqa_pipeline/captioning/settings.py
       - vqa_pipeline/captioning/training.py
-      - vqa_pipeline/checkpoints.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/copies.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/evaluation/controls.py
+      - vqa_pipeline/extractors/cells.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/vgg_stem.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/near_copies.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/weights.py
+      - vqa_pipeline/models/nn/kernels.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/checkpoints.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/treebank.py
-      - vqa_pipeline/training/card.py
-      - vqa_pipeline/training/epochs.py
-      - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/training/step.py
-      - vqa_pipeline/training/together.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/vision/cells.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/trunk.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/training/trainer.py
     outs:
       - data/captioning/plain_model
       - data/captioning/plain_training.csv
@@ -253,7 +254,6 @@ stages:
       - data/captioning/plain_model
       - data/captioning/features
       - stages/caption_evaluate.py
-      - stages/running.py
       - vqa_pipeline/captioning/beam.py
       - vqa_pipeline/captioning/decoding.py
       - vqa_pipeline/captioning/examples.py
@@ -264,39 +264,39 @@ stages:
       - vqa_pipeline/captioning/scoring.py
       - vqa_pipeline/captioning/settings.py
       - vqa_pipeline/captioning/training.py
-      - vqa_pipeline/checkpoints.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/copies.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/evaluation/controls.py
+      - vqa_pipeline/extractors/cells.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/vgg_stem.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/near_copies.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/weights.py
+      - vqa_pipeline/models/nn/kernels.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/checkpoints.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/treebank.py
-      - vqa_pipeline/training/card.py
-      - vqa_pipeline/training/epochs.py
-      - vqa_pipeline/training/seen.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/training/step.py
-      - vqa_pipeline/training/together.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/vision/cells.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/trunk.py
-      - vqa_pipeline/workspace.py
+      - vqa_pipeline/training/trainer.py
     outs:
       - data/captioning/results
     metrics:
@@ -316,54 +316,55 @@ stages:
       - captioning/scores.json
       - captioning/training.csv
       - stages/caption_report.py
-      - stages/running.py
       - vqa_pipeline/captioning/examples.py
       - vqa_pipeline/captioning/grad_cam.py
       - vqa_pipeline/captioning/mrnn.py
       - vqa_pipeline/captioning/picture_network.py
       - vqa_pipeline/captioning/saved.py
       - vqa_pipeline/captioning/settings.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_list.py
-      - vqa_pipeline/datasets/picture_names.py
-      - vqa_pipeline/downloads.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_index.py
+      - vqa_pipeline/datasets/image_names.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/extractors/cells.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/vgg_stem.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/images.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/scans.py
+      - vqa_pipeline/io/weights.py
+      - vqa_pipeline/models/nn/kernels.py
       - vqa_pipeline/models/settings.py
-      - vqa_pipeline/pages/caption_report.py
-      - vqa_pipeline/pages/charts.py
-      - vqa_pipeline/pages/drawing.py
-      - vqa_pipeline/pages/gallery.py
-      - vqa_pipeline/pages/rendering.py
-      - vqa_pipeline/pages/templates/captions.html
-      - vqa_pipeline/pages/templates/page.html
-      - vqa_pipeline/pages/templates/parts.html
-      - vqa_pipeline/pages/templates/style.css
       - vqa_pipeline/params.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/reports/caption_report.py
+      - vqa_pipeline/reports/charts.py
+      - vqa_pipeline/reports/drawing.py
+      - vqa_pipeline/reports/gallery.py
+      - vqa_pipeline/reports/rendering.py
+      - vqa_pipeline/reports/templates/captions.html
+      - vqa_pipeline/reports/templates/page.html
+      - vqa_pipeline/reports/templates/parts.html
+      - vqa_pipeline/reports/templates/style.css
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/treebank.py
-      - vqa_pipeline/training/card.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/vision/cells.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/pictures.py
-      - vqa_pipeline/vision/scans.py
-      - vqa_pipeline/vision/trunk.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/captioning/report.html
 
@@ -377,7 +378,6 @@ stages:
       - data/captioning/model
       - data/to_describe/${model.descriptions}.parquet
       - stages/caption_describe.py
-      - stages/running.py
       - vqa_pipeline/captioning/beam.py
       - vqa_pipeline/captioning/decoding.py
       - vqa_pipeline/captioning/examples.py
@@ -386,55 +386,57 @@ stages:
       - vqa_pipeline/captioning/picture_network.py
       - vqa_pipeline/captioning/saved.py
       - vqa_pipeline/captioning/settings.py
-      - vqa_pipeline/checksums.py
-      - vqa_pipeline/console.py
-      - vqa_pipeline/datasets/picture_files.py
-      - vqa_pipeline/datasets/picture_list.py
-      - vqa_pipeline/datasets/picture_names.py
+      - vqa_pipeline/datasets/image_files.py
+      - vqa_pipeline/datasets/image_index.py
+      - vqa_pipeline/datasets/image_names.py
       - vqa_pipeline/datasets/schema.py
       - vqa_pipeline/datasets/settings.py
-      - vqa_pipeline/downloads.py
-      - vqa_pipeline/features/foreign.py
+      - vqa_pipeline/errors.py
+      - vqa_pipeline/extractors/blank.py
+      - vqa_pipeline/extractors/cells.py
+      - vqa_pipeline/extractors/extract.py
+      - vqa_pipeline/extractors/faster_rcnn/network.py
+      - vqa_pipeline/extractors/faster_rcnn/pooling.py
+      - vqa_pipeline/extractors/faster_rcnn/regions.py
+      - vqa_pipeline/extractors/faster_rcnn/selection.py
+      - vqa_pipeline/extractors/filling.py
+      - vqa_pipeline/extractors/grid.py
+      - vqa_pipeline/extractors/imagenet.py
+      - vqa_pipeline/extractors/precision.py
+      - vqa_pipeline/extractors/settings.py
+      - vqa_pipeline/extractors/vgg_stem.py
+      - vqa_pipeline/features/cache.py
+      - vqa_pipeline/features/import_formats.py
       - vqa_pipeline/features/importing.py
       - vqa_pipeline/features/layout.py
       - vqa_pipeline/features/reader.py
       - vqa_pipeline/features/record.py
-      - vqa_pipeline/features/settings.py
-      - vqa_pipeline/features/writer.py
-      - vqa_pipeline/files.py
-      - vqa_pipeline/filling.py
-      - vqa_pipeline/hardware.py
-      - vqa_pipeline/hashes.py
-      - vqa_pipeline/hub.py
-      - vqa_pipeline/inputs.py
-      - vqa_pipeline/installed.py
-      - vqa_pipeline/limits.py
-      - vqa_pipeline/models/kernels.py
+      - vqa_pipeline/inference/manifest.py
+      - vqa_pipeline/io/checksums.py
+      - vqa_pipeline/io/downloads.py
+      - vqa_pipeline/io/files.py
+      - vqa_pipeline/io/hashing.py
+      - vqa_pipeline/io/hub.py
+      - vqa_pipeline/io/images.py
+      - vqa_pipeline/io/limits.py
+      - vqa_pipeline/io/parquet.py
+      - vqa_pipeline/io/paths.py
+      - vqa_pipeline/io/progress.py
+      - vqa_pipeline/io/resources.py
+      - vqa_pipeline/io/safe_pickle.py
+      - vqa_pipeline/io/scans.py
+      - vqa_pipeline/io/weights.py
+      - vqa_pipeline/models/nn/kernels.py
       - vqa_pipeline/models/settings.py
       - vqa_pipeline/params.py
-      - vqa_pipeline/plain_pickles.py
-      - vqa_pipeline/ranks.py
-      - vqa_pipeline/tables.py
+      - vqa_pipeline/pipeline/runner.py
+      - vqa_pipeline/pipeline/stages.py
+      - vqa_pipeline/runtime/device.py
+      - vqa_pipeline/runtime/distributed.py
+      - vqa_pipeline/runtime/threads.py
       - vqa_pipeline/text/normalise.py
       - vqa_pipeline/text/tokens.py
       - vqa_pipeline/text/treebank.py
-      - vqa_pipeline/threads.py
-      - vqa_pipeline/training/card.py
       - vqa_pipeline/training/settings.py
-      - vqa_pipeline/training/weights.py
-      - vqa_pipeline/vision/blank.py
-      - vqa_pipeline/vision/cells.py
-      - vqa_pipeline/vision/detector/network.py
-      - vqa_pipeline/vision/detector/pooling.py
-      - vqa_pipeline/vision/detector/regions.py
-      - vqa_pipeline/vision/extraction.py
-      - vqa_pipeline/vision/grid.py
-      - vqa_pipeline/vision/imagenet.py
-      - vqa_pipeline/vision/pictures.py
-      - vqa_pipeline/vision/precision.py
-      - vqa_pipeline/vision/scans.py
-      - vqa_pipeline/vision/selection.py
-      - vqa_pipeline/vision/trunk.py
-      - vqa_pipeline/workspace.py
     outs:
       - data/descriptions/captions

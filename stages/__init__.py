@@ -1,3 +1,0 @@
-import time
-
-STARTED = time.time()  # before any stage's code is imported

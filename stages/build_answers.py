@@ -4,13 +4,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqa_pipeline.files import replacing_folder
+from vqa_pipeline.io.files import replacing_folder
+from vqa_pipeline.io.parquet import read_table, require_run_splits, write_table
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.tables import read_table, require_run_splits, write_table
+from vqa_pipeline.pipeline.runner import run_stage
 from vqa_pipeline.text.answers import frequent_answers, is_literal, soft_scores
 from vqa_pipeline.text.settings import AnswerSettings
-
-from .running import run_stage
 
 
 def main() -> None:

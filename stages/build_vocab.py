@@ -5,16 +5,15 @@ from pathlib import Path
 import pyarrow as pa
 import safetensors.numpy
 
-from vqa_pipeline.checksums import BLANK, signed
-from vqa_pipeline.console import progress
-from vqa_pipeline.files import replacing_folder
-from vqa_pipeline.inputs import check_stamp
-from vqa_pipeline.tables import in_splits, read_table, write_table
+from vqa_pipeline.io.checksums import BLANK, signed
+from vqa_pipeline.io.files import replacing_folder
+from vqa_pipeline.io.parquet import in_splits, read_table, write_table
+from vqa_pipeline.io.progress import progress
+from vqa_pipeline.io.resources import check_stamp
+from vqa_pipeline.pipeline.runner import run_stage
 from vqa_pipeline.text.settings import VocabSettings
 from vqa_pipeline.text.tokens import list_words, tokenise
 from vqa_pipeline.text.vectors import coverage, read_vectors, train_word2vec, vector_table
-
-from .running import run_stage
 
 
 def main() -> None:

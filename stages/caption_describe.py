@@ -9,17 +9,16 @@ from vqa_pipeline.captioning.decoding import caption_store
 from vqa_pipeline.captioning.extraction import extract_maps
 from vqa_pipeline.captioning.saved import SavedCaptioner
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
-from vqa_pipeline.datasets.picture_list import TO_DESCRIBE, listed_pictures
+from vqa_pipeline.datasets.image_index import TO_DESCRIBE, listed_pictures
 from vqa_pipeline.datasets.schema import DESCRIPTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import replacing_folder
+from vqa_pipeline.inference.manifest import CAPTIONER_FOLDER
+from vqa_pipeline.io.files import replacing_folder
+from vqa_pipeline.io.parquet import read_table, write_table
+from vqa_pipeline.io.paths import kept_work
 from vqa_pipeline.models.settings import ModelSettings
-from vqa_pipeline.tables import read_table, write_table
-from vqa_pipeline.training.card import CAPTIONER_FOLDER
-from vqa_pipeline.workspace import kept_work
-
-from .running import run_stage
+from vqa_pipeline.pipeline.runner import run_stage
 
 
 def main() -> None:

@@ -6,10 +6,9 @@ from vqa_pipeline.captioning.saved import load_with_plain
 from vqa_pipeline.captioning.scoring import score_captioners
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import read_json, replacing_folder, write_json
-from vqa_pipeline.tables import in_splits, read_table, write_table
-
-from .running import run_stage
+from vqa_pipeline.io.files import read_json, replacing_folder, write_json
+from vqa_pipeline.io.parquet import in_splits, read_table, write_table
+from vqa_pipeline.pipeline.runner import run_stage
 
 
 def main() -> None:

@@ -2,13 +2,12 @@
 
 from vqa_pipeline.captioning.extraction import extract_maps
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
-from vqa_pipeline.datasets.picture_list import listed_pictures
-from vqa_pipeline.features.adopting import write_origin
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.tables import read_table
-from vqa_pipeline.vision.trunk import Trunk
-
-from .running import require_unchanged, run_stage
+from vqa_pipeline.datasets.image_index import listed_pictures
+from vqa_pipeline.extractors.vgg_stem import Trunk
+from vqa_pipeline.features.origin import write_origin
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.pipeline.runner import require_unchanged, run_stage
+from vqa_pipeline.runtime.device import choose_hardware
 
 
 def main() -> None:

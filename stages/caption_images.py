@@ -2,17 +2,16 @@
 
 from vqa_pipeline.captioning.held_out import pictures_to_leave_out
 from vqa_pipeline.captioning.settings import DATA, SPLITS, CaptionerSettings, CaptionSettings
-from vqa_pipeline.console import InputError
-from vqa_pipeline.copies import by_key, workspace_appearances
-from vqa_pipeline.datasets.picture_list import TO_DESCRIBE, listed_pictures, with_keys
-from vqa_pipeline.datasets.picture_names import coco_number
+from vqa_pipeline.datasets.appearance import appearance_table
+from vqa_pipeline.datasets.image_index import TO_DESCRIBE, listed_pictures, with_keys
+from vqa_pipeline.datasets.image_names import coco_number
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.files import replacing_folder, write_json
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.files import replacing_folder, write_json
+from vqa_pipeline.io.near_copies import by_key, workspace_appearances
+from vqa_pipeline.io.parquet import in_splits, read_table, write_table
 from vqa_pipeline.models.settings import ModelSettings
-from vqa_pipeline.tables import in_splits, read_table, write_table
-from vqa_pipeline.vision.appearance import appearance_table
-
-from .running import run_stage
+from vqa_pipeline.pipeline.runner import run_stage
 
 
 def main() -> None:

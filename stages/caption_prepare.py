@@ -6,11 +6,10 @@ from vqa_pipeline.captioning.dataset import (
     read_caption_files,
 )
 from vqa_pipeline.captioning.settings import DATA, CaptionSettings
-from vqa_pipeline.files import replacing_folder
-from vqa_pipeline.inputs import check_stamp
-from vqa_pipeline.tables import write_table
-
-from .running import run_stage
+from vqa_pipeline.io.files import replacing_folder
+from vqa_pipeline.io.parquet import write_table
+from vqa_pipeline.io.resources import check_stamp
+from vqa_pipeline.pipeline.runner import run_stage
 
 
 def main() -> None:

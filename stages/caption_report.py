@@ -7,12 +7,11 @@ import pandas as pd
 from vqa_pipeline.captioning.saved import load_with_plain
 from vqa_pipeline.captioning.settings import DATA, CaptionSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import read_json, replacing
-from vqa_pipeline.pages.caption_report import make_caption_report
-from vqa_pipeline.pages.gallery import Gallery
-from vqa_pipeline.tables import read_table
-
-from .running import run_stage
+from vqa_pipeline.io.files import read_json, replacing
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.pipeline.runner import run_stage
+from vqa_pipeline.reports.caption_report import make_caption_report
+from vqa_pipeline.reports.gallery import Gallery
 
 OUT = DATA / "report.html"
 

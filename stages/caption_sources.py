@@ -3,16 +3,15 @@
 import shutil
 
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
-from vqa_pipeline.datasets.picture_list import TO_DESCRIBE
+from vqa_pipeline.datasets.image_index import TO_DESCRIBE
 from vqa_pipeline.datasets.schema import DESCRIBED
-from vqa_pipeline.features.adopting import adopt_shards
-from vqa_pipeline.inputs import stamp
+from vqa_pipeline.features.origin import adopt_shards
+from vqa_pipeline.io.parquet import write_table
+from vqa_pipeline.io.resources import stamp
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.plan import protect_from_stages
-from vqa_pipeline.sections import check_params
-from vqa_pipeline.tables import write_table
-
-from .running import run_stage, write_stamps
+from vqa_pipeline.pipeline.presets import check_params
+from vqa_pipeline.pipeline.runner import run_stage, write_stamps
+from vqa_pipeline.pipeline.sources import protect_from_stages
 
 
 def main() -> None:

@@ -10,17 +10,16 @@ from vqa_pipeline.captioning.examples import CaptionExamples, short_captions
 from vqa_pipeline.captioning.saved import CaptionerCard, SavedCaptioner, build_captioner
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
 from vqa_pipeline.captioning.training import train_captioner
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.evaluation.controls import fingerprint_texts
+from vqa_pipeline.extractors.vgg_stem import Trunk
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import read_json, replacing
-from vqa_pipeline.hardware import Hardware, choose_hardware
-from vqa_pipeline.tables import read_table
+from vqa_pipeline.io.files import read_json, replacing
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.pipeline.runner import checkpoint_folder, run_stage
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import Hardware, choose_hardware
 from vqa_pipeline.text.tokens import list_words
-from vqa_pipeline.training.seen import fingerprint_texts
-from vqa_pipeline.vision.trunk import Trunk
-
-from .running import checkpoint_folder, run_stage
 
 
 def main() -> None:

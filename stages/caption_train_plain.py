@@ -1,9 +1,9 @@
 """Train the plain M-RNN, with a simple RNN and no CBAM, to compare the captioner with."""
 
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
+from vqa_pipeline.pipeline.runner import run_stage
 
 from .caption_train import train_into
-from .running import run_stage
 
 
 def main() -> None:

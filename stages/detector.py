@@ -3,17 +3,16 @@
 from functools import partial
 from pathlib import Path
 
-from vqa_pipeline.datasets.picture_files import Pictures
-from vqa_pipeline.datasets.picture_list import read_picture
+from vqa_pipeline.datasets.image_files import Pictures
+from vqa_pipeline.datasets.image_index import read_picture
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.features.settings import require_detectron2
-from vqa_pipeline.files import read_json, replacing_folder, write_json
-from vqa_pipeline.inputs import STAMPS, Input, check_stamp
+from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
+from vqa_pipeline.extractors.settings import require_detectron2
+from vqa_pipeline.io.files import read_json, replacing_folder, write_json
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.io.resources import STAMPS, Input, check_stamp
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.tables import read_table
-from vqa_pipeline.vision.detector.settings import DetectorSettings
-
-from .running import checkpoint_folder, run_stage
+from vqa_pipeline.pipeline.runner import checkpoint_folder, run_stage
 
 OUT = Path("data/detector")
 
@@ -30,8 +29,8 @@ def main() -> None:
         return
 
     require_detectron2()
-    from vqa_pipeline.vision.detector.network import save_detector
-    from vqa_pipeline.vision.detector.published import convert_checkpoint
+    from vqa_pipeline.extractors.faster_rcnn.network import save_detector
+    from vqa_pipeline.extractors.faster_rcnn.published import convert_checkpoint
 
     settings = DetectorSettings.read()
     if source == "train":
@@ -55,10 +54,10 @@ def copy_saved() -> None:
 def train(settings: DetectorSettings) -> None:
     import torch
 
-    from vqa_pipeline.checkpoints import Checkpoint
-    from vqa_pipeline.hardware import choose_hardware
-    from vqa_pipeline.vision.detector.network import save_detector
-    from vqa_pipeline.vision.detector.training import BoxedPicture, train_detector
+    from vqa_pipeline.extractors.faster_rcnn.network import save_detector
+    from vqa_pipeline.extractors.faster_rcnn.training import BoxedPicture, train_detector
+    from vqa_pipeline.runtime.checkpoints import Checkpoint
+    from vqa_pipeline.runtime.device import choose_hardware
 
     files = Pictures([settings.box_input("images", DatasetSettings.read())])
     pictures = [

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from vqa_pipeline.console import progress
-from vqa_pipeline.tables import read_table, with_token_ids, write_table
+from vqa_pipeline.io.parquet import read_table, with_token_ids, write_table
+from vqa_pipeline.io.progress import progress
+from vqa_pipeline.pipeline.runner import run_stage
 from vqa_pipeline.text.settings import QuestionSettings
 from vqa_pipeline.text.tokens import PAD, encode
-
-from .running import run_stage
 
 
 def main() -> None:

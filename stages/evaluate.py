@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from vqa_pipeline.copies import workspace_appearances
-from vqa_pipeline.descriptions import given_descriptions
+from vqa_pipeline.batching.descriptions import given_descriptions
 from vqa_pipeline.evaluation.printing import format_scores
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import replacing, replacing_folder, write_json
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.tables import read_side_by_side, write_table
+from vqa_pipeline.io.files import replacing, replacing_folder, write_json
+from vqa_pipeline.io.near_copies import workspace_appearances
+from vqa_pipeline.io.parquet import read_side_by_side, write_table
+from vqa_pipeline.pipeline.runner import run_stage
+from vqa_pipeline.runtime.device import choose_hardware
 
-from .running import run_stage
 from .trained import trained_model
 
 TABLES, RESULTS = Path("data/tables"), Path("data/results")

@@ -6,19 +6,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from vqa_pipeline.datasets.picture_list import listed_pictures, questions_about
+from vqa_pipeline.datasets.image_index import listed_pictures, questions_about
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.features.adopting import write_origin
-from vqa_pipeline.features.foreign import list_feature_files
+from vqa_pipeline.extractors.filling import FaultPolicy, extract_store, import_store
+from vqa_pipeline.extractors.settings import FeatureSettings
+from vqa_pipeline.features.import_formats import list_feature_files
 from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.features.settings import FeatureSettings
-from vqa_pipeline.files import read_json
-from vqa_pipeline.filling import FaultPolicy, extract_store, import_store
-from vqa_pipeline.inputs import STAMPS, check_stamp
-from vqa_pipeline.ranks import is_launched, launch, wants_launching
-from vqa_pipeline.tables import read_table
-
-from .running import require_unchanged, run_stage
+from vqa_pipeline.features.origin import write_origin
+from vqa_pipeline.io.files import read_json
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.io.resources import STAMPS, check_stamp
+from vqa_pipeline.pipeline.runner import require_unchanged, run_stage
+from vqa_pipeline.runtime.distributed import is_launched, launch, wants_launching
 
 OUT, ORIGIN = Path("data/features"), Path("data/features_origin.json")
 
@@ -46,7 +45,7 @@ def extract(
     policy: FaultPolicy,
 ) -> str | None:
     """Returns the pool's name, unless this is one of the ranks that only help to fill it."""
-    from vqa_pipeline.vision.extraction import extract_share, load_extractor
+    from vqa_pipeline.extractors.extract import extract_share, load_extractor
 
     saved: Any = read_json(STAMPS / "saved_extractor.json", object)
     if saved:

@@ -5,8 +5,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.datasets.picture_files import Pictures
-from vqa_pipeline.datasets.picture_list import (
+from vqa_pipeline.datasets.appearance import appearance_table
+from vqa_pipeline.datasets.image_files import Pictures
+from vqa_pipeline.datasets.image_index import (
     TABLES,
     TO_DESCRIBE,
     keys_of,
@@ -15,14 +16,12 @@ from vqa_pipeline.datasets.picture_list import (
 )
 from vqa_pipeline.datasets.schema import DESCRIBED
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.files import read_json, replacing_folder
-from vqa_pipeline.inputs import STAMPS
+from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
+from vqa_pipeline.io.files import read_json, replacing_folder
+from vqa_pipeline.io.parquet import read_table, write_table
+from vqa_pipeline.io.resources import STAMPS
 from vqa_pipeline.models.settings import ModelSettings
-from vqa_pipeline.tables import read_table, write_table
-from vqa_pipeline.vision.appearance import appearance_table
-from vqa_pipeline.vision.detector.settings import DetectorSettings
-
-from .running import run_stage
+from vqa_pipeline.pipeline.runner import run_stage
 
 
 def main() -> None:

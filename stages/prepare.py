@@ -3,18 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from vqa_pipeline.datasets.caption_files import read_descriptions
+from vqa_pipeline.datasets.build import read_dataset
+from vqa_pipeline.datasets.captions import read_descriptions
 from vqa_pipeline.datasets.coco_boxes import read_boxes
-from vqa_pipeline.datasets.reading import read_dataset
-from vqa_pipeline.datasets.scene_files import write_scenes
+from vqa_pipeline.datasets.scenes.files import write_scenes
 from vqa_pipeline.datasets.schema import BOXES
 from vqa_pipeline.datasets.settings import SCENES, DatasetSettings
-from vqa_pipeline.files import read_json, replacing_folder
-from vqa_pipeline.inputs import STAMPS, check_stamp
-from vqa_pipeline.tables import write_table
-from vqa_pipeline.vision.detector.settings import DetectorSettings
-
-from .running import run_stage
+from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
+from vqa_pipeline.io.files import read_json, replacing_folder
+from vqa_pipeline.io.parquet import write_table
+from vqa_pipeline.io.resources import STAMPS, check_stamp
+from vqa_pipeline.pipeline.runner import run_stage
 
 
 def main() -> None:

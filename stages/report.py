@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from vqa_pipeline.batching.descriptions import given_descriptions
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.descriptions import given_descriptions
 from vqa_pipeline.evaluation.comparison import scored_answers
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import read_json, replacing
-from vqa_pipeline.pages.gallery import Gallery
-from vqa_pipeline.pages.report import make_report
-from vqa_pipeline.tables import read_table
+from vqa_pipeline.io.files import read_json, replacing
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.pipeline.runner import run_stage
+from vqa_pipeline.reports.gallery import Gallery
+from vqa_pipeline.reports.report import make_report
 
-from .running import run_stage
 from .trained import trained_model
 
 OUT = Path("data/report.html")

@@ -4,14 +4,13 @@ from pathlib import Path
 
 from vqa_pipeline.datasets.holdout_copies import holdout_copies
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.features.adopting import adopt_shards
-from vqa_pipeline.idle_changes import refuse_idle_changes
-from vqa_pipeline.inputs import STAMPS, stamp
+from vqa_pipeline.features.origin import adopt_shards
+from vqa_pipeline.io.resources import STAMPS, stamp
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.placeholders import NOT_RUN
-from vqa_pipeline.plan import Plan
-
-from .running import run_stage, write_stamps
+from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
+from vqa_pipeline.pipeline.runner import run_stage, write_stamps
+from vqa_pipeline.pipeline.scaffold import NOT_RUN
+from vqa_pipeline.pipeline.sources import Plan
 
 
 def main() -> None:

@@ -12,37 +12,41 @@ import pyarrow.compute as pc
 import safetensors.torch
 import torch
 
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.checksums import read_checked
-from vqa_pipeline.console import InputError
-from vqa_pipeline.copies import workspace_appearances
-from vqa_pipeline.descriptions import given_descriptions
+from vqa_pipeline.batching.descriptions import given_descriptions
+from vqa_pipeline.batching.loader import Examples, Targets
+from vqa_pipeline.batching.text_encoder import TextEncoder
+from vqa_pipeline.batching.texts import list_description_words
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.accuracy import Scorer
-from vqa_pipeline.evaluation.answering import Answerer, for_answering, require_boxes
+from vqa_pipeline.evaluation.controls import is_all_trained_on, join_fingerprints
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.files import replacing
-from vqa_pipeline.hardware import Hardware, choose_hardware
-from vqa_pipeline.hashes import hash_file
-from vqa_pipeline.inputs import check_stamp
-from vqa_pipeline.model_inputs import model_inputs
-from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.inference.classifier import Answerer, for_answering, require_boxes
+from vqa_pipeline.inference.manifest import (
+    CAPTIONER_FOLDER,
+    DETECTOR_FOLDER,
+    SEEN_FILE,
+    Card,
+    card_of,
+)
+from vqa_pipeline.inference.saved_model import SavedModel, raw_texts
+from vqa_pipeline.io.checksums import read_checked
+from vqa_pipeline.io.files import replacing
+from vqa_pipeline.io.hashing import hash_file
+from vqa_pipeline.io.near_copies import workspace_appearances
+from vqa_pipeline.io.parquet import answered, has_answers, read_side_by_side, read_table
+from vqa_pipeline.io.resources import check_stamp
+from vqa_pipeline.models.build import build_network
+from vqa_pipeline.models.custom_code import OwnCode
 from vqa_pipeline.models.settings import ModelSettings
-from vqa_pipeline.own_code import OwnCode
-from vqa_pipeline.ranks import Rank, launch, wants_launching
-from vqa_pipeline.tables import answered, has_answers, read_side_by_side, read_table
+from vqa_pipeline.pipeline.runner import checkpoint_folder, run_stage
+from vqa_pipeline.pipeline.sources import model_inputs
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import Hardware, choose_hardware
+from vqa_pipeline.runtime.distributed import Rank, launch, process_group, wants_launching
 from vqa_pipeline.text.answers import count_answers, is_literal
-from vqa_pipeline.training.batches import Examples, Targets
-from vqa_pipeline.training.card import CAPTIONER_FOLDER, DETECTOR_FOLDER, SEEN_FILE, Card, card_of
+from vqa_pipeline.training.finetune import Vocabularies, carried_network, carried_settings, freeze
 from vqa_pipeline.training.loop import train
-from vqa_pipeline.training.saved_model import SavedModel, raw_texts
-from vqa_pipeline.training.seen import is_all_trained_on, join_fingerprints
 from vqa_pipeline.training.settings import TrainSettings
-from vqa_pipeline.training.start import Vocabularies, carried_network, carried_settings, freeze
-from vqa_pipeline.training.text_encoder import TextEncoder
-from vqa_pipeline.training.texts import list_description_words
-from vqa_pipeline.training.together import process_group
-
-from .running import checkpoint_folder, run_stage
 
 QUESTION_TABLES = (
     Path("data/tables/questions.parquet"),

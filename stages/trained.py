@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from vqa_pipeline.inputs import check_stamp
-from vqa_pipeline.model_inputs import model_inputs
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.resources import check_stamp
 from vqa_pipeline.models.settings import ModelSettings
-from vqa_pipeline.training.saved_model import SavedModel
+from vqa_pipeline.pipeline.sources import model_inputs
 
 
 def trained_model() -> SavedModel:

@@ -29,23 +29,26 @@ from PIL import Image
 
 from tests.imports import PROJECT
 from tests.test_store import as_lists, random_regions, write_store
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets import coco_boxes, own_table, visual_genome, vizwiz, vqa_json
-from vqa_pipeline.datasets.caption_files import read_captions
-from vqa_pipeline.datasets.picture_list import all_pictures
+from vqa_pipeline.datasets import coco_boxes, visual_genome, vizwiz
+from vqa_pipeline.datasets import vqa as vqa_json
+from vqa_pipeline.datasets.captions import read_captions
+from vqa_pipeline.datasets.image_index import all_pictures
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.features import FeatureStore, foreign
+from vqa_pipeline.datasets.table import rows as own_table
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features import import_formats as foreign
 from vqa_pipeline.features.exporting import export_features
 from vqa_pipeline.features.record import encode_record
-from vqa_pipeline.files import write_described
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.inference.manifest import read_card
+from vqa_pipeline.io.files import write_described
+from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.io.parquet import read_table, write_table
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import read_yaml
-from vqa_pipeline.sections import check_params
-from vqa_pipeline.tables import read_table, write_table
+from vqa_pipeline.pipeline.presets import check_params
+from vqa_pipeline.runtime.checkpoints import Checkpoint
 from vqa_pipeline.text.vectors import read_vectors
-from vqa_pipeline.training.card import read_card
-from vqa_pipeline.vision.pictures import decode_picture
 
 MORE_MEMORY, SECONDS_EACH = 1 << 30, 10
 ODD = (

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vqa_pipeline.own_code import imported_modules
+from vqa_pipeline.models.custom_code import imported_modules
 
 PROJECT = Path(__file__).resolve().parents[1]
 

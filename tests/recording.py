@@ -4,9 +4,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from vqa_pipeline.models import kernels
-from vqa_pipeline.training.capture import CapturedStep
-from vqa_pipeline.training.step import TrainingStep
+from vqa_pipeline.models.nn import kernels
+from vqa_pipeline.training.cuda_graphs import CapturedStep
+from vqa_pipeline.training.trainer import TrainingStep
 
 
 class Recording(TorchDispatchMode):

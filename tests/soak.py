@@ -26,7 +26,7 @@ STARTED = re.compile(r"Running stage '(\w+)'")
 
 def small_workspace(folder):
     workspace = Workspace.create(folder, "demo", SMALL)
-    workspace.replace("vqa_pipeline/features/writer.py", "IN_SHARD = 2048", "IN_SHARD = 40")
+    workspace.replace("vqa_pipeline/features/cache.py", "IN_SHARD = 2048", "IN_SHARD = 40")
     workspace.commit()
     return workspace
 

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pytest
 from typer.testing import CliRunner
 
-from vqa_pipeline.cli import app
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.vqa_json import read_results
+from vqa_pipeline.cli.app import app
+from vqa_pipeline.datasets.vqa import read_results
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.accuracy import Scorer, percent
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.io.resources import Input
 
 
 @pytest.mark.parametrize("rule", [2021, 2016])

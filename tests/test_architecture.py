@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from tests.imports import PROJECT, imported_names, source_files
-from vqa_pipeline.installed import PIPELINES
+from vqa_pipeline.extractors.extract import ALWAYS_DECIDING, DECIDING_MODULES
 from vqa_pipeline.params import read_yaml
-from vqa_pipeline.vision.extraction import ALWAYS_DECIDING, DECIDING_MODULES
+from vqa_pipeline.pipeline.stages import PIPELINES
 
 STAGES = {n: s for file in PIPELINES for n, s in read_yaml(PROJECT / file)["stages"].items()}
 TRACKED = [name for name, stage in STAGES.items() if not stage.get("always_changed")]

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 from benchmarks.plain_baselines import PLAIN
 from benchmarks.workload import SIZES, Workload
+from vqa_pipeline.batching.loader import make_batch, with_texts
+from vqa_pipeline.batching.shapes import Shape
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.models.catalogue import NETWORKS, build_network
-from vqa_pipeline.models.counting import Counting
-from vqa_pipeline.models.inspection import inspect
+from vqa_pipeline.inference.inspection import inspect
+from vqa_pipeline.models.build import NETWORKS, build_network
+from vqa_pipeline.models.nn.counting import Counting
 from vqa_pipeline.models.settings import NAMES, ModelSettings
-from vqa_pipeline.presets import compose
-from vqa_pipeline.training.batches import make_batch, with_texts
-from vqa_pipeline.training.shapes import Shape
+from vqa_pipeline.pipeline.presets import compose
 
 ENCODED = "text_encoder=any"
 VARIANTS = [

@@ -16,13 +16,13 @@ from vqa_pipeline.captioning.dataset import caption_tables
 from vqa_pipeline.captioning.held_out import pictures_to_leave_out
 from vqa_pipeline.captioning.metrics import CaptionScorer
 from vqa_pipeline.captioning.settings import CaptionSettings
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.caption_files import Caption, read_captions, read_descriptions
-from vqa_pipeline.datasets.picture_list import with_keys
+from vqa_pipeline.datasets.captions import Caption, read_captions, read_descriptions
+from vqa_pipeline.datasets.image_index import with_keys
 from vqa_pipeline.datasets.schema import PICTURES
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.presets import compose
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.resources import Input
+from vqa_pipeline.pipeline.presets import compose
 from vqa_pipeline.text.treebank import treebank_words
 
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")

@@ -20,9 +20,10 @@ from vqa_pipeline.captioning.mrnn import MultimodalRnn
 from vqa_pipeline.captioning.picture_network import Cbam, ScratchNetwork, VggTop
 from vqa_pipeline.captioning.settings import LayerSettings
 from vqa_pipeline.captioning.training import perplexity
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.vision.given import as_stored, open_picture
-from vqa_pipeline.vision.trunk import Trunk
+from vqa_pipeline.extractors.vgg_stem import Trunk
+from vqa_pipeline.features.record import as_stored
+from vqa_pipeline.io.images import open_picture
+from vqa_pipeline.runtime.device import choose_hardware
 
 CPU = choose_hardware("float32")
 LAYERS = LayerSettings(first_embedding=5, second_embedding=6, recurrent=7, multimodal=8, dropout=0)

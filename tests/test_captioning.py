@@ -16,7 +16,7 @@ from tests.test_other_models import assert_asking_repeats_evaluate
 from tests.test_reruns import MODEL
 from tests.test_resuming import checkpoint_of, until
 from tests.workspaces import TINY, Workspace
-from vqa_pipeline.tables import read_table
+from vqa_pipeline.io.parquet import read_table
 
 PIPELINE = "captioning/dvc.yaml"
 SMALL = TINY | {

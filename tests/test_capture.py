@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 from benchmarks.workload import Workload
 from tests.recording import record, recorded_step, use_the_gpus_kernels
 from tests.test_model import small_model
-from vqa_pipeline.checkpoints import Checkpoint, seed_step
-from vqa_pipeline.console import InputError
-from vqa_pipeline.hardware import Chunks, choose_hardware
+from vqa_pipeline.batching.loader import load_batches
+from vqa_pipeline.batching.shapes import room_needed, static_shapes
+from vqa_pipeline.batching.texts import Texts
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.models.settings import NAMES
-from vqa_pipeline.presets import compose
+from vqa_pipeline.pipeline.presets import compose
+from vqa_pipeline.runtime.checkpoints import Checkpoint, seed_step
+from vqa_pipeline.runtime.device import Chunks, choose_hardware
 from vqa_pipeline.training import loop
-from vqa_pipeline.training.batches import load_batches
-from vqa_pipeline.training.capture import CapturedStep, can_compile, compile_layers
+from vqa_pipeline.training.cuda_graphs import CapturedStep, can_compile, compile_layers
 from vqa_pipeline.training.settings import TrainSettings
-from vqa_pipeline.training.shapes import room_needed, static_shapes
-from vqa_pipeline.training.step import TrainingStep
-from vqa_pipeline.training.texts import Texts
+from vqa_pipeline.training.trainer import TrainingStep
 
 CPU = choose_hardware("float32")
 SETTINGS = TrainSettings.read(compose("base", ["train.clip=1.0"]))

@@ -8,15 +8,15 @@ from random import Random
 import numpy as np
 import pytest
 
-from vqa_pipeline import hashes
-from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.coco_boxes import read_boxes
-from vqa_pipeline.datasets.picture_files import Pictures
-from vqa_pipeline.datasets.scene_questions import ask_about, simulate_answers
-from vqa_pipeline.datasets.scenes import COLOURS_RGB, compose_scene, draw_png
-from vqa_pipeline.datasets.vqa_json import read_split
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.vision.pictures import decode_picture
+from vqa_pipeline.datasets.image_files import Pictures
+from vqa_pipeline.datasets.scenes.drawing import COLOURS_RGB, compose_scene, draw_png
+from vqa_pipeline.datasets.scenes.questions import ask_about, simulate_answers
+from vqa_pipeline.datasets.vqa import read_split
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io import hashing as hashes
+from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.io.resources import Input
 
 
 def written(name, content, encoding="utf-8"):

@@ -12,9 +12,9 @@ import pytest
 
 from tests.imports import PROJECT
 from tests.servers import serving
-from vqa_pipeline.console import InputError
-from vqa_pipeline.downloads import place_of
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.downloads import place_of
+from vqa_pipeline.io.resources import Input
 
 CONTENT = Random(0).randbytes(100_000)
 

@@ -9,12 +9,12 @@ from PIL import Image
 from benchmarks.plain_model import PlainModel, in_package_layout
 from benchmarks.workload import SIZES, Workload, paper_settings
 from tests.test_model import ABLATIONS, SMALL
+from vqa_pipeline.batching.loader import make_batch
 from vqa_pipeline.evaluation.comparison import difference
-from vqa_pipeline.evaluation.explaining import WeightedRegion
+from vqa_pipeline.inference.explain import WeightedRegion
+from vqa_pipeline.inference.inspection import inspect
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
-from vqa_pipeline.models.inspection import inspect
-from vqa_pipeline.pages.drawing import draw_attention
-from vqa_pipeline.training.batches import make_batch
+from vqa_pipeline.reports.drawing import draw_attention
 
 
 def test_weights_gates_and_slot_shares_are_the_plain_models():

@@ -15,23 +15,24 @@ from torchvision.ops import box_iou, roi_pool
 from torchvision.ops import roi_align as stock_roi_align
 
 from tests.conftest import needs_detectron2
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.picture_list import Picture
-from vqa_pipeline.datasets.scenes import compose_scene, draw_png
-from vqa_pipeline.features import FeatureStore, writer
+from vqa_pipeline.datasets.image_index import Picture
+from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.extractors.blank import BlankExtractor
+from vqa_pipeline.extractors.extract import load_extractor
+from vqa_pipeline.extractors.faster_rcnn.pooling import pooling_table, roi_align
+from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
+from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
+from vqa_pipeline.extractors.grid import GridExtractor
+from vqa_pipeline.extractors.imagenet import load_imagenet
+from vqa_pipeline.extractors.settings import FeatureSettings, GridSettings
+from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features import cache as writer
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.features.settings import FeatureSettings, GridSettings
-from vqa_pipeline.filling import FaultPolicy, extract_store
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.presets import compose
-from vqa_pipeline.vision.blank import BlankExtractor
-from vqa_pipeline.vision.detector.pooling import pooling_table, roi_align
-from vqa_pipeline.vision.detector.settings import DetectorSettings
-from vqa_pipeline.vision.extraction import load_extractor
-from vqa_pipeline.vision.grid import GridExtractor
-from vqa_pipeline.vision.imagenet import load_imagenet
-from vqa_pipeline.vision.pictures import decode_picture
+from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.pipeline.presets import compose
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import choose_hardware
 
 BASE, DEMO = (compose(name) for name in ("base", "demo"))
 CPU = choose_hardware("float32")
@@ -45,8 +46,8 @@ def drawn(seed):
 
 @pytest.fixture(scope="module")
 def detector(tmp_path_factory):
-    from vqa_pipeline.vision.detector.network import save_detector
-    from vqa_pipeline.vision.detector.training import BoxedPicture, train_detector
+    from vqa_pipeline.extractors.faster_rcnn.network import save_detector
+    from vqa_pipeline.extractors.faster_rcnn.training import BoxedPicture, train_detector
 
     settings, folder = DetectorSettings.read(DEMO), tmp_path_factory.mktemp("detector") / "out"
     pictures = [
@@ -76,7 +77,7 @@ def test_a_trained_detector_finds_and_names_shapes_in_new_and_larger_pictures(de
 def test_the_fast_extractor_equals_stock_detectron2(detector):
     from detectron2.structures import Boxes
 
-    from vqa_pipeline.vision.detector.network import load_detector, network_input
+    from vqa_pipeline.extractors.faster_rcnn.network import load_detector, network_input
 
     picture = decode_picture(drawn(2000)[0])
     settings = FeatureSettings.read(DEMO).model_copy(update={"precision": "float32"})
@@ -101,7 +102,7 @@ def test_tiny_and_very_long_pictures_have_regions_within_them(detector, size):
 
 @needs_detectron2
 def test_an_imagenet_start_computes_what_timms_resnet_does():
-    from vqa_pipeline.vision.detector.start import start_network
+    from vqa_pipeline.extractors.faster_rcnn.untrained import start_network
 
     settings = DetectorSettings.read(BASE)
     _, network = start_network(settings, ["cat"])

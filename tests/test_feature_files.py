@@ -14,11 +14,12 @@ from typer.testing import CliRunner
 from tests.test_real_data import SMALL_MODEL
 from tests.test_store import as_lists, random_regions, write_store
 from tests.workspaces import Workspace
-from vqa_pipeline.cli import app
-from vqa_pipeline.console import InputError
-from vqa_pipeline.features import FeatureStore, writer
-from vqa_pipeline.features.settings import FileSettings
-from vqa_pipeline.filling import FaultPolicy, import_store
+from vqa_pipeline.cli.app import app
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.extractors.filling import FaultPolicy, import_store
+from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features import cache as writer
+from vqa_pipeline.features.import_formats import FileSettings
 
 PICTURES = {"42": random_regions(0, 3), "7": random_regions(1, 5)}
 SAMPLE = "data/bottom-up-tsv/trainval_resnet101_faster_rcnn_genome_36.tsv"

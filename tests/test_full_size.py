@@ -17,8 +17,8 @@ from tests.test_real_data import slice_files
 from tests.test_vqa2_preset import addresses_at, official_zips
 from tests.workspaces import Workspace
 from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.io.parquet import read_side_by_side, read_table
 from vqa_pipeline.predict import Predictor
-from vqa_pipeline.tables import read_side_by_side, read_table
 
 pytestmark = pytest.mark.full_size
 

@@ -25,34 +25,36 @@ from torch import nn
 from benchmarks.workload import stored_pictures
 from tests.imports import PROJECT
 from tests.recording import recorded_step, use_the_gpus_kernels
+from vqa_pipeline.batching import gpu_features as resident
+from vqa_pipeline.batching.loader import Examples, Targets, load_batches
 from vqa_pipeline.captioning.examples import CaptionExamples
 from vqa_pipeline.captioning.mrnn import MultimodalRnn
 from vqa_pipeline.captioning.picture_network import ScratchNetwork
 from vqa_pipeline.captioning.settings import CaptionerSettings
 from vqa_pipeline.captioning.training import train_captioner
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.datasets.picture_list import all_pictures
-from vqa_pipeline.evaluation.answering import Answerer
-from vqa_pipeline.evaluation.explaining import explain
+from vqa_pipeline.datasets.image_index import all_pictures
+from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
+from vqa_pipeline.extractors.grid import GridExtractor
+from vqa_pipeline.extractors.settings import GridSettings
+from vqa_pipeline.extractors.vgg_stem import Trunk
 from vqa_pipeline.features import FeatureStore
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.features.settings import GridSettings
-from vqa_pipeline.filling import FaultPolicy, extract_store
-from vqa_pipeline.hardware import Hardware, choose_hardware
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.inference.classifier import Answerer
+from vqa_pipeline.inference.explain import explain
+from vqa_pipeline.inference.manifest import Card
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.parquet import with_token_ids
+from vqa_pipeline.io.resources import Input
+from vqa_pipeline.models.build import build_network
+from vqa_pipeline.models.custom_code import OwnCode
 from vqa_pipeline.models.settings import NAMES, ModelSettings, Sizes
-from vqa_pipeline.own_code import OwnCode
-from vqa_pipeline.presets import compose
-from vqa_pipeline.tables import with_token_ids
+from vqa_pipeline.pipeline.presets import compose
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import Hardware, choose_hardware
 from vqa_pipeline.text.tokens import encode
-from vqa_pipeline.training import capture, loop, resident
-from vqa_pipeline.training.batches import Examples, Targets, load_batches
-from vqa_pipeline.training.card import Card
-from vqa_pipeline.training.saved_model import SavedModel
+from vqa_pipeline.training import cuda_graphs as capture
+from vqa_pipeline.training import loop
 from vqa_pipeline.training.settings import TrainSettings
-from vqa_pipeline.vision.grid import GridExtractor
-from vqa_pipeline.vision.trunk import Trunk
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 WORDS, ANSWERS = ["PAD", "UNK", "what", "is", "it", "not"], ["ant", "bee", "cat", "dog"]

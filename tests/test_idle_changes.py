@@ -10,13 +10,13 @@ from benchmarks.workload import SIZES
 from tests.imports import PROJECT
 from tests.test_baselines import VARIANTS, batch_of, network_of, sorted_work
 from tests.workspaces import TINY, Workspace
-from vqa_pipeline.commands.preset import apply_preset
-from vqa_pipeline.console import InputError
-from vqa_pipeline.idle_changes import refuse_idle_changes
-from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.cli.preset import apply_preset
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.settings import ModelSettings, keyed
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.presets import assign, write_params
+from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
+from vqa_pipeline.pipeline.presets import assign, write_params
 
 OTHER_CHOICE = {
     "levels": ("all", "last"),

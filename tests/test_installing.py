@@ -9,7 +9,7 @@ import pytest
 from tests.imports import PROJECT
 from tests.workspaces import TINY, Run, Workspace
 from vqa_pipeline.params import read_yaml
-from vqa_pipeline.presets import write_params
+from vqa_pipeline.pipeline.presets import write_params
 
 TRACKED = subprocess.run(
     ["git", "ls-files", "--cached", "--others", "--exclude-standard"],

@@ -11,13 +11,14 @@ import pytest
 
 from tests.imports import PROJECT
 from tests.test_feature_files import imported
-from vqa_pipeline import inputs, limits
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.picture_list import all_pictures
-from vqa_pipeline.datasets.reading import read_dataset
+from vqa_pipeline.datasets.build import read_dataset
+from vqa_pipeline.datasets.image_index import all_pictures
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.presets import compose
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io import limits
+from vqa_pipeline.io import resources as inputs
+from vqa_pipeline.io.resources import Input
+from vqa_pipeline.pipeline.presets import compose
 from vqa_pipeline.text.vectors import read_vectors
 
 

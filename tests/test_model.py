@@ -10,16 +10,16 @@ from torch.nn import functional
 from benchmarks.plain_model import PlainModel, in_package_layout
 from benchmarks.workload import SIZES, Workload, paper_settings
 from tests.recipes import recipe_weights
+from vqa_pipeline.batching.loader import make_batch
+from vqa_pipeline.batching.shapes import Shape
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
-from vqa_pipeline.models.kernels import Linear, dropout
 from vqa_pipeline.models.mcan_weights import convert_weights, shape_of
-from vqa_pipeline.models.packing import Packing
+from vqa_pipeline.models.nn.kernels import Linear, dropout
+from vqa_pipeline.models.nn.packing import Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
-from vqa_pipeline.presets import compose
-from vqa_pipeline.training.batches import make_batch
-from vqa_pipeline.training.shapes import Shape
+from vqa_pipeline.pipeline.presets import compose
 
 ABLATIONS = {
     "a": {"question_slots": 0, "region_slots": 0, "levels": "last"},

@@ -14,15 +14,15 @@ from tests.test_own_data import add_pictures
 from tests.test_rada import tiny_encoder
 from tests.test_real_data import SMALL_GRID, SMALL_MODEL
 from tests.workspaces import Workspace
-from vqa_pipeline.commands.extract import extract_folder
-from vqa_pipeline.commands.init import init_workspace, update_workspace
-from vqa_pipeline.commands.preset import apply_preset
-from vqa_pipeline.console import InputError
+from vqa_pipeline.batching.text_encoder import TextEncoder
+from vqa_pipeline.cli.extract import extract_folder
+from vqa_pipeline.cli.preset import apply_preset
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.features import FeatureStore
-from vqa_pipeline.installed import stamps_of_code
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.presets import write_params
-from vqa_pipeline.training.text_encoder import TextEncoder
+from vqa_pipeline.pipeline.presets import write_params
+from vqa_pipeline.pipeline.scaffold import init_workspace, update_workspace
+from vqa_pipeline.pipeline.stages import stamps_of_code
 
 OLD, NEW = "a" * 40, "b" * 40
 SMALL = SMALL_MODEL | SMALL_GRID | {"train.epochs": 1, "dataset.holdout": 0.3}

@@ -16,14 +16,14 @@ from tests.test_rada import tiny_encoder
 from tests.test_reruns import MODEL
 from tests.test_store import random_regions
 from tests.workspaces import TINY, Workspace
-from vqa_pipeline.commands.import_mcan import import_checkpoint
-from vqa_pipeline.console import InputError
-from vqa_pipeline.models.catalogue import build_network
-from vqa_pipeline.own_code import OwnCode
+from vqa_pipeline.batching.loader import make_batch
+from vqa_pipeline.cli.import_mcan import import_checkpoint
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.models.build import build_network
+from vqa_pipeline.models.custom_code import OwnCode
 from vqa_pipeline.predict import Predictor
-from vqa_pipeline.tables import read_table
-from vqa_pipeline.training.batches import make_batch
-from vqa_pipeline.training.saved_model import SavedModel
 
 (EXAMPLE,) = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/models.md").read_text(), re.S)
 PICTURE = "data/scenes/val/10000000.png"

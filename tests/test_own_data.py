@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from tests.test_real_data import SMALL_GRID, SMALL_MODEL
 from tests.workspaces import TINY, Workspace
-from vqa_pipeline.datasets.scenes import compose_scene, draw_png
+from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
 from vqa_pipeline.features import FeatureStore
 
 

@@ -6,10 +6,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.reading import read_dataset
+from vqa_pipeline.datasets.build import read_dataset
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.presets import compose
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.pipeline.presets import compose
 
 HEADER = ["image", "question", "answer"]
 ROWS = [

@@ -4,11 +4,16 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.imports import PROJECT
-from vqa_pipeline.cli import app
-from vqa_pipeline.console import InputError
+from vqa_pipeline.cli.app import app
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
-from vqa_pipeline.presets import compose, parse_assignment, write_params
-from vqa_pipeline.sections import SECTIONS, check_params
+from vqa_pipeline.pipeline.presets import (
+    SECTIONS,
+    check_params,
+    compose,
+    parse_assignment,
+    write_params,
+)
 
 PRESETS = PROJECT / "presets"
 BASE = (PRESETS / "base.yaml").read_text()

@@ -9,11 +9,10 @@ import pytest
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets import picture_files
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.vision.given import open_picture
-from vqa_pipeline.vision.pictures import FORMATS, decode_picture
+from vqa_pipeline.datasets import image_files as picture_files
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.images import FORMATS, decode_picture, open_picture
+from vqa_pipeline.io.resources import Input
 
 ORANGE = (250, 120, 10)
 

@@ -12,9 +12,9 @@ from benchmarks.workload import SIZES
 from tests.imports import PROJECT
 from tests.test_baselines import batch_of, network_of, sorted_work
 from tests.test_other_models import EXAMPLE
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.settings import NAMES
+from vqa_pipeline.runtime.device import choose_hardware
 
 AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",

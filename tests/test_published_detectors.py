@@ -8,13 +8,13 @@ import torch
 
 from tests.conftest import needs_detectron2
 from tests.recipes import recipe_weights
-from vqa_pipeline.console import InputError
-from vqa_pipeline.features.settings import FeatureSettings
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.presets import compose
-from vqa_pipeline.vision.detector.settings import DetectorSettings
-from vqa_pipeline.vision.pictures import decode_picture
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
+from vqa_pipeline.extractors.settings import FeatureSettings
+from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.io.resources import Input
+from vqa_pipeline.pipeline.presets import compose
+from vqa_pipeline.runtime.device import choose_hardware
 
 pytestmark = needs_detectron2
 
@@ -35,7 +35,7 @@ def params_with(changes):
 
 
 def convert(changes):
-    from vqa_pipeline.vision.detector.published import convert_checkpoint
+    from vqa_pipeline.extractors.faster_rcnn.published import convert_checkpoint
 
     return convert_checkpoint(DetectorSettings.read(params_with(changes)))
 
@@ -77,8 +77,8 @@ def weights(reference):
 
 @pytest.fixture(scope="module")
 def extractor_for(reference, weights, tmp_path_factory):
-    from vqa_pipeline.vision.detector.network import save_detector
-    from vqa_pipeline.vision.detector.regions import RegionExtractor
+    from vqa_pipeline.extractors.faster_rcnn.network import save_detector
+    from vqa_pipeline.extractors.faster_rcnn.regions import RegionExtractor
 
     folder = tmp_path_factory.mktemp("visual-genome")
     counters = {"backbone.stem.conv1.norm.num_batches_tracked": torch.tensor(0)}
@@ -123,7 +123,7 @@ def test_regions_equal_the_reference_codes(reference, extractor_for, case, limit
 )
 @torch.inference_mode()
 def test_every_proposal_and_its_features(reference, extractor_for, case, sizes):
-    from vqa_pipeline.vision.detector.network import network_input
+    from vqa_pipeline.extractors.faster_rcnn.network import network_input
 
     golden, picture = golden_case(reference, case)
     extractor = extractor_for(*sizes, 10, 64)
@@ -189,7 +189,7 @@ class MakesAFolder:
 
 @pytest.mark.parametrize("name", ["w.pkl", "w.pth"])
 def test_code_in_a_pickle_is_never_run(name):
-    from vqa_pipeline.vision.detector.published import read_weights
+    from vqa_pipeline.extractors.faster_rcnn.published import read_weights
 
     Path("w.pkl").write_bytes(pickle.dumps({"model": MakesAFolder()}))
     torch.save({"model": MakesAFolder()}, "w.pth")

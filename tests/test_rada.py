@@ -12,13 +12,13 @@ from torch.nn import functional
 
 from tests.test_baselines import batch_of, network_of, sorted_work
 from tests.test_store import random_regions, write_store
-from vqa_pipeline.console import InputError
-from vqa_pipeline.descriptions import describe_labels, describe_pictures
+from vqa_pipeline.batching.descriptions import describe_labels, describe_pictures
+from vqa_pipeline.batching.loader import Examples, make_batch
+from vqa_pipeline.batching.text_encoder import Encoding, TextEncoder
+from vqa_pipeline.batching.texts import Texts
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.record import Labels, Regions
 from vqa_pipeline.models.rada import Fusion, pair_geometry
-from vqa_pipeline.training.batches import Examples, make_batch
-from vqa_pipeline.training.text_encoder import Encoding, TextEncoder
-from vqa_pipeline.training.texts import Texts
 
 BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
 TEXTS = ["brown dog, green grass", "red car", "blue sky, white cloud", ""]

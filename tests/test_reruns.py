@@ -76,17 +76,17 @@ def test_a_parameter_reruns_what_it_can_affect(workspace, change, stages, extrac
     [
         ("stages/sources.py", set(), 0),
         ("stages/images.py", set(), 0),
-        ("vqa_pipeline/cli.py", set(), 0),
-        ("vqa_pipeline/datasets/vqa_json.py", {"prepare"}, 0),
-        ("vqa_pipeline/vision/detector/training.py", {"detector"}, 0),
-        ("vqa_pipeline/vision/extraction.py", {"extract_features"}, 0),
+        ("vqa_pipeline/cli/app.py", set(), 0),
+        ("vqa_pipeline/datasets/vqa.py", {"prepare"}, 0),
+        ("vqa_pipeline/extractors/faster_rcnn/training.py", {"detector"}, 0),
+        ("vqa_pipeline/extractors/extract.py", {"extract_features"}, 0),
         ("vqa_pipeline/features/record.py", {"extract_features"} | MODEL, PICTURES),
         ("vqa_pipeline/text/vectors.py", {"build_vocab"}, 0),
         ("stages/encode_questions.py", {"encode_questions"}, 0),
         ("stages/build_answers.py", {"build_answers"}, 0),
         ("vqa_pipeline/training/loop.py", {"train"}, 0),
         ("vqa_pipeline/evaluation/scores.py", {"evaluate"}, 0),
-        ("vqa_pipeline/pages/templates/style.css", {"report"}, 0),
+        ("vqa_pipeline/reports/templates/style.css", {"report"}, 0),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -98,19 +98,21 @@ def test_a_harmless_edit_reruns_its_own_stages_alone(workspace, file, stages, ex
 
 
 def test_other_training_code_gives_another_model_and_extracts_nothing(workspace):
-    workspace.replace("vqa_pipeline/training/step.py", "1e-9", "1e-2")
+    workspace.replace("vqa_pipeline/training/trainer.py", "1e-9", "1e-2")
     assert workspace.repro().stages == MODEL
 
 
 def test_other_questions_extract_nothing(workspace):
-    workspace.replace("vqa_pipeline/datasets/scene_questions.py", "shapes are there", "things")
+    workspace.replace("vqa_pipeline/datasets/scenes/questions.py", "shapes are there", "things")
     assert workspace.repro().stages == {"prepare", "build_vocab", "encode_questions"} | MODEL
 
 
 @needs_detectron2
 def test_other_selection_code_never_reuses_features(workspace):
     workspace.replace(
-        "vqa_pipeline/vision/selection.py", "max(confident, min_regions)", "max(confident, 5)"
+        "vqa_pipeline/extractors/faster_rcnn/selection.py",
+        "max(confident, min_regions)",
+        "max(confident, 5)",
     )
     run = workspace.repro()
     assert (run.stages, run.extracted) == ({"extract_features"} | MODEL, PICTURES)

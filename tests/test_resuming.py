@@ -105,7 +105,7 @@ def test_a_checkpoint_serves_only_its_own_parameters_code_and_inputs(workspace):
     (checkpoint,) = workspace.folder.glob(checkpoint_of("train"))
     for name, old, new in (
         ("params.yaml", "decay: 0.2", "decay: 0.3"),
-        ("vqa_pipeline/training/step.py", "1e-9", "1e-8"),
+        ("vqa_pipeline/training/trainer.py", "1e-9", "1e-8"),
         ("params.yaml", "max_tokens: 14", "max_tokens: 3"),
     ):
         workspace.replace(name, old, new)
@@ -129,7 +129,7 @@ def test_training_that_ended_before_dvc_recorded_it_is_not_repeated(workspace):
 
 def test_a_loss_that_is_not_finite_leaves_a_finite_checkpoint(workspace):
     workspace.replace(
-        "vqa_pipeline/training/epochs.py",
+        "vqa_pipeline/training/trainer.py",
         "rate_in(epoch))",
         "rate_in(epoch) * 1e38 ** (epoch > 1))",
     )

@@ -8,16 +8,16 @@ import torch
 
 from tests.conftest import needs_detectron2
 from tests.imports import PROJECT
+from vqa_pipeline.batching.loader import make_batch
 from vqa_pipeline.captioning.captioner import Captioner
-from vqa_pipeline.evaluation.explaining import explain
+from vqa_pipeline.extractors.extract import load_extractor
+from vqa_pipeline.extractors.settings import FeatureSettings
 from vqa_pipeline.features import FeatureStore
-from vqa_pipeline.features.settings import FeatureSettings
-from vqa_pipeline.presets import compose
+from vqa_pipeline.inference.explain import explain
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.pipeline.presets import compose
 from vqa_pipeline.text.tokens import encode
-from vqa_pipeline.training.batches import make_batch
-from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.vision.extraction import load_extractor
-from vqa_pipeline.vision.pictures import decode_picture
 
 SAMPLES = PROJECT / "tests/samples"
 FIRST = SAMPLES / "version-1"

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vqa_pipeline.vision.selection import PAIRS_AT_ONCE, select_regions
+from vqa_pipeline.extractors.faster_rcnn.selection import PAIRS_AT_ONCE, select_regions
 
 
 def select(boxes, scores, least, most, confidence=0.2):

@@ -16,15 +16,15 @@ from tests.test_real_data import SMALL_GRID, SMALL_MODEL
 from tests.test_table_scores import english_slake, save, tables_of
 from tests.workspaces import Workspace
 from vqa_pipeline.captioning.held_out import pictures_to_leave_out
-from vqa_pipeline.console import InputError
-from vqa_pipeline.copies import MOST_BITS_APART, group_copies
-from vqa_pipeline.datasets.caption_files import read_captions
-from vqa_pipeline.datasets.holdout import held_out
-from vqa_pipeline.datasets.picture_files import is_picture
-from vqa_pipeline.datasets.scenes import compose_scene, draw_png
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.tables import read_table
-from vqa_pipeline.vision.appearance import appearance_of
+from vqa_pipeline.datasets.appearance import appearance_of
+from vqa_pipeline.datasets.captions import read_captions
+from vqa_pipeline.datasets.image_files import is_picture
+from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
+from vqa_pipeline.datasets.splits import held_out
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.near_copies import MOST_BITS_APART, group_copies
+from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.io.resources import Input
 
 
 def splits(name, *assignments):

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.features import FeatureStore, writer
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features import cache as writer
 from vqa_pipeline.features.layout import Extractor
 from vqa_pipeline.features.record import Labels, Regions, encode_record
 

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqa_pipeline.commands.init import init_workspace, update_workspace
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.reading import read_dataset
+from vqa_pipeline.datasets.build import read_dataset
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.accuracy import Scorer
 from vqa_pipeline.evaluation.question_only import question_only
+from vqa_pipeline.io.parquet import in_splits
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.presets import compose, write_params
-from vqa_pipeline.tables import in_splits
+from vqa_pipeline.pipeline.presets import compose, write_params
+from vqa_pipeline.pipeline.scaffold import init_workspace, update_workspace
 from vqa_pipeline.text.answers import count_answers, soft_scores
 from vqa_pipeline.text.normalise import fold
 

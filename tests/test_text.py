@@ -12,8 +12,8 @@ from gensim.models import KeyedVectors
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.text.answers import count_answers, is_literal, soft_scores
 from vqa_pipeline.text.normalise import normalise
 from vqa_pipeline.text.settings import VocabSettings

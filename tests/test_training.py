@@ -10,30 +10,30 @@ import pytest
 import torch
 
 from tests.test_store import EXTRACTOR, random_regions, write_store
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.console import InputError
+from vqa_pipeline.batching.loader import Examples, Targets, make_batch
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.models.catalogue import build_network
+from vqa_pipeline.inference.manifest import Card
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
 from vqa_pipeline.models.settings import NAMES, ModelSettings, Sizes
-from vqa_pipeline.presets import compose
+from vqa_pipeline.pipeline.presets import compose
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import choose_hardware
 from vqa_pipeline.text.tokens import encode
-from vqa_pipeline.training.batches import Examples, Targets, make_batch
-from vqa_pipeline.training.card import Card
-from vqa_pipeline.training.loop import epoch_order, train
-from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.training.settings import Part, TrainSettings
-from vqa_pipeline.training.start import (
+from vqa_pipeline.training.finetune import (
     PARTS,
     Vocabularies,
     carried_network,
     carried_settings,
     freeze,
 )
-from vqa_pipeline.training.step import TrainingStep, softmax_loss
+from vqa_pipeline.training.loop import epoch_order, train
+from vqa_pipeline.training.settings import Part, TrainSettings
+from vqa_pipeline.training.trainer import TrainingStep, softmax_loss
 
 DEMO, PAPER = (compose(name) for name in ("demo", "paper"))
 WORDS, ANSWERS = ["PAD", "UNK", "what", "which"], ["ant", "bee", "cat", "dog"]

@@ -24,11 +24,11 @@ from tests.conftest import needs_detectron2
 from tests.imports import PROJECT
 from tests.test_real_data import SMALL_GRID, SMALL_MODEL
 from tests.workspaces import Workspace
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.scenes import compose_scene, draw_png
+from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.io.parquet import read_table
 from vqa_pipeline.predict import Predictor
-from vqa_pipeline.tables import read_table
 
 MARKUP = "<img src=x onerror=alert(1)><b id=bold>{{ 7*7 }} ${alert(2)}"
 QUESTIONS = (f"How many shapes? {MARKUP}", "What colour is the first?")
@@ -181,7 +181,7 @@ def test_an_export_answers_alike_offline_and_without_dvc(workspace, predictor, t
 
 @needs_detectron2
 def test_a_released_model_folder_exports_with_its_detector():
-    from vqa_pipeline.model_extractor import export_model
+    from vqa_pipeline.inference.export import export_model
 
     sample = PROJECT / "tests/samples/version-1"
     expected = json.loads((sample / "expected.json").read_text())

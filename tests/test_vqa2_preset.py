@@ -13,9 +13,9 @@ from tests.test_downloads import corrupted, zipped
 from tests.test_published_detectors import write_narrow_detector
 from tests.test_real_data import SMALL_MODEL
 from tests.workspaces import Workspace
+from vqa_pipeline.io.parquet import read_table
 from vqa_pipeline.params import leaves
-from vqa_pipeline.presets import compose
-from vqa_pipeline.tables import read_table
+from vqa_pipeline.pipeline.presets import compose
 
 QUICK = SMALL_MODEL | {"dataset.limit": 4, "answers.min_count": 1, "train.epochs": 1}
 
@@ -107,7 +107,7 @@ def test_train_to_val_despite_a_bad_network_and_then_the_submission(reference, t
 
 
 def test_visual_genome_about_val_pictures_is_refused_unless_val_is_trained_on():
-    from vqa_pipeline.console import InputError
+    from vqa_pipeline.errors import InputError
 
     with pytest.raises(InputError, match="extra_val, whose pictures are val's"):
         compose("vqa2", ["train.splits=[train, extra, extra_val]"])

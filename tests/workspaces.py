@@ -10,12 +10,12 @@ import sys
 from pathlib import Path
 
 from tests.imports import PROJECT
-from vqa_pipeline.hashes import hash_file
-from vqa_pipeline.installed import PIPELINES
+from vqa_pipeline.io.hashing import hash_file
 from vqa_pipeline.params import read_yaml
-from vqa_pipeline.placeholders import write_placeholders
-from vqa_pipeline.plan import WRITTEN_BY_STAGES
-from vqa_pipeline.presets import assign, compose, write_params
+from vqa_pipeline.pipeline.presets import assign, compose, write_params
+from vqa_pipeline.pipeline.scaffold import write_placeholders
+from vqa_pipeline.pipeline.sources import WRITTEN_BY_STAGES
+from vqa_pipeline.pipeline.stages import PIPELINES
 
 ALWAYS_RUN = {"sources", "images", "caption_sources", "caption_images"}
 TINY = {

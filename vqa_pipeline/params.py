@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
 
 PARAMS = Path("params.yaml")
 

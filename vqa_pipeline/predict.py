@@ -13,17 +13,16 @@ from pathlib import Path
 
 from PIL import Image
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.descriptions import describe_labels
-from vqa_pipeline.evaluation.explaining import Prediction, explain
-from vqa_pipeline.features.record import Regions
-from vqa_pipeline.hardware import choose_hardware
-from vqa_pipeline.limits import MAX_TEXT_LENGTH
-from vqa_pipeline.model_extractor import captioner_in, extractor_for, require_width
+from vqa_pipeline.batching.descriptions import describe_labels
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.features.record import Regions, as_stored
+from vqa_pipeline.inference.explain import Prediction, explain
+from vqa_pipeline.inference.export import captioner_in, extractor_for, require_width
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.images import GivenPicture, bytes_of, decode_picture, naming, upright_rgb
+from vqa_pipeline.io.limits import MAX_TEXT_LENGTH
+from vqa_pipeline.runtime.device import choose_hardware
 from vqa_pipeline.text.tokens import tokenise
-from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.vision.given import GivenPicture, as_stored, bytes_of, naming
-from vqa_pipeline.vision.pictures import decode_picture, upright_rgb
 
 __all__ = ["Prediction", "Predictor"]
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from vqa_pipeline.captioning.decoding import Caption, decode
 from vqa_pipeline.captioning.saved import SavedCaptioner
 from vqa_pipeline.captioning.settings import DATA, MOST_BEAMS, CaptionerSettings
-from vqa_pipeline.console import InputError
-from vqa_pipeline.features.record import Regions
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.features.record import Regions, as_stored
+from vqa_pipeline.inference.manifest import CAPTIONER_FILE
+from vqa_pipeline.io.images import GivenPicture, open_picture
 from vqa_pipeline.params import PARAMS
-from vqa_pipeline.training.card import CAPTIONER_FILE
-from vqa_pipeline.vision.given import GivenPicture, as_stored, open_picture
 
 __all__ = ["Caption", "Captioner"]
 

@@ -7,13 +7,13 @@ from random import Random
 import pyarrow as pa
 
 from vqa_pipeline.captioning.settings import SPLITS, CaptionScenes, CaptionSettings
-from vqa_pipeline.console import InputError
-from vqa_pipeline.datasets.caption_files import Caption, read_captions
-from vqa_pipeline.datasets.holdout import held_out, ranked
-from vqa_pipeline.datasets.picture_names import folded_stem
-from vqa_pipeline.datasets.scene_files import draw_scenes
-from vqa_pipeline.datasets.scenes import with_article
+from vqa_pipeline.datasets.captions import Caption, read_captions
+from vqa_pipeline.datasets.image_names import folded_stem
+from vqa_pipeline.datasets.scenes.drawing import with_article
+from vqa_pipeline.datasets.scenes.files import draw_scenes
 from vqa_pipeline.datasets.schema import PICTURES
+from vqa_pipeline.datasets.splits import held_out, ranked
+from vqa_pipeline.errors import InputError
 
 CAPTIONS = pa.schema(
     {"split": pa.string(), "image_id": pa.string(), "number": pa.int64(), "caption": pa.string()}

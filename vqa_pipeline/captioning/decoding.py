@@ -9,9 +9,9 @@ import torch
 from vqa_pipeline.captioning.beam import beam_search
 from vqa_pipeline.captioning.examples import PICTURES_AT_ONCE, as_maps
 from vqa_pipeline.captioning.saved import SavedCaptioner
-from vqa_pipeline.console import progress
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions
+from vqa_pipeline.io.progress import progress
 
 
 @dataclass(frozen=True)

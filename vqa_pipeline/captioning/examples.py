@@ -13,10 +13,10 @@ from torch.utils._pytree import tree_map
 
 from vqa_pipeline.captioning.mrnn import BOUNDARY, CaptionBatch
 from vqa_pipeline.captioning.picture_network import PictureNetwork
-from vqa_pipeline.console import progress
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.hardware import Hardware
+from vqa_pipeline.io.progress import progress
+from vqa_pipeline.runtime.device import Hardware
 from vqa_pipeline.text.tokens import count_words, encode_words
 from vqa_pipeline.text.treebank import BRACKETS, treebank_words
 

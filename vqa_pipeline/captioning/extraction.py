@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vqa_pipeline.captioning.settings import PictureSettings
-from vqa_pipeline.datasets.picture_list import Picture
-from vqa_pipeline.filling import FaultPolicy, extract_store
-from vqa_pipeline.vision.trunk import Trunk
+from vqa_pipeline.datasets.image_index import Picture
+from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
+from vqa_pipeline.extractors.vgg_stem import Trunk
 
 
 def extract_maps(

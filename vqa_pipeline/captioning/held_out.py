@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.copies import group_copies
-from vqa_pipeline.datasets.picture_names import coco_number, folded_stem
+from vqa_pipeline.datasets.image_names import coco_number, folded_stem
+from vqa_pipeline.io.near_copies import group_copies
 
 
 def pictures_to_leave_out(

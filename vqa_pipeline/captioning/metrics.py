@@ -9,7 +9,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.text.treebank import treebank_words
 
 

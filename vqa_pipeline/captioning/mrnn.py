@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from vqa_pipeline.captioning.picture_network import PictureNetwork
 from vqa_pipeline.captioning.settings import LayerSettings
-from vqa_pipeline.models.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur
 from vqa_pipeline.text.tokens import PAD
 
 BOUNDARY = PAD  # the word before a caption's first, and after its last

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Linear, linear
-from vqa_pipeline.vision.trunk import CACHED_LAYERS, PATCH_VALUES
+from vqa_pipeline.extractors.vgg_stem import CACHED_LAYERS, PATCH_VALUES
+from vqa_pipeline.models.nn.kernels import Linear, linear
 
 REDUCTION, FEWEST_HIDDEN = 16, 16  # a handful of ReLUs could all start dead
 SCRATCH_CHANNELS, SCRATCH_WIDTH = 64, 256

@@ -11,14 +11,14 @@ import torch
 from vqa_pipeline.captioning.mrnn import MultimodalRnn
 from vqa_pipeline.captioning.picture_network import PictureNetwork, ScratchNetwork, VggTop
 from vqa_pipeline.captioning.settings import DATA, LayerSettings
-from vqa_pipeline.checksums import BLANK
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.extractors.vgg_stem import Trunk
 from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.files import read_versioned_json, replacing_folder, write_described
-from vqa_pipeline.tables import read_table, write_table
-from vqa_pipeline.training.card import CAPTIONER_FILE, SEEN_FILE
-from vqa_pipeline.training.weights import read_weights, write_weights
-from vqa_pipeline.vision.trunk import Trunk
+from vqa_pipeline.inference.manifest import CAPTIONER_FILE, SEEN_FILE
+from vqa_pipeline.io.checksums import BLANK
+from vqa_pipeline.io.files import read_versioned_json, replacing_folder, write_described
+from vqa_pipeline.io.parquet import read_table, write_table
+from vqa_pipeline.io.weights import read_weights, write_weights
 
 FORMAT, VERSION, VGG_FILE = "captioner folder", 1, "vgg.safetensors"
 

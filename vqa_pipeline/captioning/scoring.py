@@ -11,8 +11,8 @@ from vqa_pipeline.captioning.examples import CaptionExamples, short_captions
 from vqa_pipeline.captioning.metrics import CaptionScorer
 from vqa_pipeline.captioning.saved import SavedCaptioner
 from vqa_pipeline.captioning.training import perplexity
+from vqa_pipeline.evaluation.controls import derangement
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.training.seen import derangement
 
 
 def score_captioners(

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import OneOrMore, Precision, Rate, Settings, as_list
 from vqa_pipeline.training.settings import Optimisation
 

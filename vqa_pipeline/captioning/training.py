@@ -11,10 +11,9 @@ from torch.nn import functional
 from vqa_pipeline.captioning.examples import CaptionExamples
 from vqa_pipeline.captioning.mrnn import CaptionBatch, MultimodalRnn
 from vqa_pipeline.captioning.settings import CaptionTraining
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.hardware import Hardware
-from vqa_pipeline.training.epochs import Curve, Epochs
-from vqa_pipeline.training.step import TrainingStep
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import Hardware
+from vqa_pipeline.training.trainer import Curve, Epochs, TrainingStep
 
 LARGEST_EXPONENT = 700  # that a float's exp survives
 

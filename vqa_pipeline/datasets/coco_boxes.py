@@ -5,10 +5,10 @@ from collections import defaultdict
 import msgspec
 import pyarrow as pa
 
-from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.schema import BOXES
-from vqa_pipeline.inputs import Input
-from vqa_pipeline.tables import table_of
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.parquet import table_of
+from vqa_pipeline.io.resources import Input
 
 
 class Picture(msgspec.Struct, gc=False):

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.copies import group_copies
-from vqa_pipeline.datasets.picture_files import Pictures
-from vqa_pipeline.datasets.picture_list import listed_pictures, with_keys
-from vqa_pipeline.datasets.reading import pictures_to_divide, read_questions
+from vqa_pipeline.datasets.appearance import appearances_of
+from vqa_pipeline.datasets.build import pictures_to_divide, read_questions
+from vqa_pipeline.datasets.image_files import Pictures
+from vqa_pipeline.datasets.image_index import listed_pictures, with_keys
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.files import read_json, write_json
-from vqa_pipeline.hashes import hash_file, hash_of
-from vqa_pipeline.inputs import stamp
-from vqa_pipeline.vision.appearance import appearances_of
-from vqa_pipeline.workspace import kept_work
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.files import read_json, write_json
+from vqa_pipeline.io.hashing import hash_file, hash_of
+from vqa_pipeline.io.near_copies import group_copies
+from vqa_pipeline.io.paths import kept_work
+from vqa_pipeline.io.resources import stamp
 
 
 def holdout_copies(settings: DatasetSettings, feature_source: str) -> list[list[str]] | None:

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from vqa_pipeline.console import InputError
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import OneOrMore, Settings, as_list
 
 SCENES = Path("data/scenes")

@@ -6,10 +6,10 @@ from functools import cache
 import msgspec
 import pyarrow as pa
 
-from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.schema import infer_answer_type, records
-from vqa_pipeline.datasets.vqa_json import Id
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.datasets.vqa import Id
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.text.normalise import normalise
 
 

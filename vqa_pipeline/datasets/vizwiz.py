@@ -3,10 +3,10 @@
 import msgspec
 import pyarrow as pa
 
-from vqa_pipeline.console import InputError
 from vqa_pipeline.datasets.schema import records
-from vqa_pipeline.datasets.vqa_json import HumanAnswer
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.datasets.vqa import HumanAnswer
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.resources import Input
 
 
 class Entry(msgspec.Struct, gc=False):

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.tables import flatten
+from vqa_pipeline.io.parquet import flatten
 from vqa_pipeline.text.answers import normaliser, quorum_of
 from vqa_pipeline.text.normalise import strip_punctuation, trim
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.accuracy import Scorer, percent
-from vqa_pipeline.tables import answered
+from vqa_pipeline.io.parquet import answered
 from vqa_pipeline.text.answers import is_literal
 
 RESAMPLES, COVERAGE = 2000, 0.95

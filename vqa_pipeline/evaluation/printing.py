@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vqa_pipeline.console import printable
+from vqa_pipeline.errors import printable
 
 CONTROLS = ("shuffled_images", "question_only", "prior")
 

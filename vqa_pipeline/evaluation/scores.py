@@ -7,16 +7,16 @@ from typing import Any
 import pyarrow as pa
 
 from vqa_pipeline.evaluation.accuracy import Scorer
-from vqa_pipeline.evaluation.answering import Answerer, for_answering
+from vqa_pipeline.evaluation.controls import count_overlap, is_all_trained_on
 from vqa_pipeline.evaluation.question_only import question_only
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.hardware import Hardware
-from vqa_pipeline.tables import answered, has_answers, in_splits, splits_of, with_token_ids
+from vqa_pipeline.inference.classifier import Answerer, for_answering
+from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.parquet import answered, has_answers, in_splits, splits_of, with_token_ids
+from vqa_pipeline.runtime.device import Hardware
 from vqa_pipeline.text.answers import is_literal
 from vqa_pipeline.text.tokens import encode
-from vqa_pipeline.training.saved_model import SavedModel
-from vqa_pipeline.training.seen import count_overlap, is_all_trained_on
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.params import Precision, Settings
 
 

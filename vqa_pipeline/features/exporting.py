@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from vqa_pipeline.console import InputError, progress
-from vqa_pipeline.features.foreign import BOTTOM_UP_COLUMNS, LXMERT_COLUMNS
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.features.import_formats import BOTTOM_UP_COLUMNS, LXMERT_COLUMNS
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Labels, Regions
-from vqa_pipeline.files import replacing
+from vqa_pipeline.io.files import replacing
+from vqa_pipeline.io.progress import progress
 
 
 def export_features(store: FeatureStore, out: Path, layout: str) -> None:

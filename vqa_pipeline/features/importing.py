@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-from vqa_pipeline.console import InputError, PictureError, progress
-from vqa_pipeline.features import writer
-from vqa_pipeline.features.foreign import Entry
+from vqa_pipeline.errors import InputError, PictureError
+from vqa_pipeline.features import cache as writer
+from vqa_pipeline.features.import_formats import Entry
 from vqa_pipeline.features.record import encode_record
+from vqa_pipeline.io.progress import progress
 
 
 def import_missing(

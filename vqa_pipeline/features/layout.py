@@ -10,8 +10,8 @@ import msgspec
 import pyarrow as pa
 import xxhash
 
-from vqa_pipeline.checksums import BLANK
-from vqa_pipeline.hub import split_revision
+from vqa_pipeline.io.checksums import BLANK
+from vqa_pipeline.io.hub import split_revision
 
 FORMAT, VERSION = "feature store", 1
 MANIFEST_FILE, INDEX_FILE, SHARD_FOLDER = "store.json", "index.parquet", "shards"

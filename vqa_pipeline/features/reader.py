@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.checksums import damaged
-from vqa_pipeline.console import InputError, some_of
+from vqa_pipeline.errors import InputError, some_of
 from vqa_pipeline.features import layout
 from vqa_pipeline.features.record import Regions, decode_record
-from vqa_pipeline.files import read_versioned_json
-from vqa_pipeline.tables import read_table
+from vqa_pipeline.io.checksums import damaged
+from vqa_pipeline.io.files import read_versioned_json
+from vqa_pipeline.io.parquet import read_table
 
 
 class FeatureStore(Mapping[str, Regions]):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqa_pipeline.console import PictureError
+from vqa_pipeline.errors import PictureError
 
 MAX_REGIONS = 1024
 
@@ -66,3 +66,8 @@ def decode_record(record: bytes | memoryview) -> Regions:
     )
     features = take("<f2", count * feature_width).reshape(count, feature_width)
     return Regions(features, boxes, width, height, objects, attributes)
+
+
+def as_stored(regions: Regions) -> Regions:
+    """Rounded as in a store, so that a picture gets the result that it got in the pipeline."""
+    return decode_record(encode_record(regions))

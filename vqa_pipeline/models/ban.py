@@ -8,10 +8,10 @@ Attention sees groups of G questions, padded to V regions and Q words.
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.counting import OBJECTS, Counting
-from vqa_pipeline.models.kernels import Dropout, recur_over
-from vqa_pipeline.models.layers import Network, NormedLinear, RegionFeatures
-from vqa_pipeline.models.packing import Batch, Packing
+from vqa_pipeline.models.nn.counting import OBJECTS, Counting
+from vqa_pipeline.models.nn.kernels import Dropout, recur_over
+from vqa_pipeline.models.nn.layers import Network, NormedLinear, RegionFeatures
+from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 RANK_FACTOR = 3  # attention's inner width, as a multiple of d

@@ -12,15 +12,15 @@ B is the batch size, R the number of region rows, F the feature width and d the 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, linear, recur_over
-from vqa_pipeline.models.layers import (
+from vqa_pipeline.models.nn.kernels import Dropout, linear, recur_over
+from vqa_pipeline.models.nn.layers import (
     Network,
     NormedLinear,
     RegionFeatures,
     attention_pool,
     last_state,
 )
-from vqa_pipeline.models.packing import Batch, Packing
+from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 

@@ -7,16 +7,16 @@ B is the batch size, R the number of region rows and F the feature width.
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.counting import OBJECTS, Counting
-from vqa_pipeline.models.kernels import Dropout, Linear, recur_over
-from vqa_pipeline.models.layers import (
+from vqa_pipeline.models.nn.counting import OBJECTS, Counting
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur_over
+from vqa_pipeline.models.nn.layers import (
     Network,
     RegionFeatures,
     attention_pool,
     last_state,
     start_answers_unlikely,
 )
-from vqa_pipeline.models.packing import Batch
+from vqa_pipeline.models.nn.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 GLIMPSES = 2

@@ -12,8 +12,8 @@ Attention sees groups of G questions, padded to L places.
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.kernels import Dropout, Linear, attend, recur, working_type
-from vqa_pipeline.models.layers import (
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, recur, working_type
+from vqa_pipeline.models.nn.layers import (
     BoxGeometry,
     Mlp,
     Network,
@@ -21,7 +21,7 @@ from vqa_pipeline.models.layers import (
     join_heads,
     split_heads,
 )
-from vqa_pipeline.models.packing import Batch, Packing
+from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 NORM_EPSILON = 1e-6

@@ -14,15 +14,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, Linear, recur
-from vqa_pipeline.models.layers import (
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.nn.layers import (
     Network,
     RegionFeatures,
     last_state,
     mean_pool,
     start_answers_unlikely,
 )
-from vqa_pipeline.models.packing import Batch
+from vqa_pipeline.models.nn.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, Linear, recur
-from vqa_pipeline.models.layers import (
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.nn.layers import (
     Mlp,
     Network,
     RegionFeatures,
     attention_pool,
     start_answers_unlikely,
 )
-from vqa_pipeline.models.packing import Batch, Packing
+from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.kernels import Dropout, Linear, attend, recur, working_type
-from vqa_pipeline.models.layers import (
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, recur, working_type
+from vqa_pipeline.models.nn.layers import (
     Mlp,
     Network,
     RegionFeatures,
@@ -22,7 +22,7 @@ from vqa_pipeline.models.layers import (
     mean_pool,
     split_heads,
 )
-from vqa_pipeline.models.packing import Batch, Packing, Text
+from vqa_pipeline.models.nn.packing import Batch, Packing, Text
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 GEOMETRY_WIDTH, SMALLEST_SIDE = 16, 1e-3

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.params import Rate, Settings, leaves
 
 NAMES = ("cross_memory", "mcan", "rada", "joint", "butd", "mfh", "ban", "counter")

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.console import InputError, progress
-from vqa_pipeline.tables import answered, flatten, lists_of
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.parquet import answered, flatten, lists_of
+from vqa_pipeline.io.progress import progress
 from vqa_pipeline.text.normalise import fold, fold_set, normalise
 from vqa_pipeline.text.settings import AnswerSettings
 

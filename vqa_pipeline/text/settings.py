@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import Settings, Split
 
 GENSIM_DATA = "https://github.com/RaRe-Technologies/gensim-data/releases/download"

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import regex
 
-from vqa_pipeline.console import InputError
+from vqa_pipeline.errors import InputError
 
 # Upper case, so that no lower-cased word can take their place.
 SPECIAL_WORDS = ("PAD", "UNK")

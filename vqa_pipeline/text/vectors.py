@@ -8,8 +8,9 @@ from itertools import chain
 import numpy as np
 from gensim.models import KeyedVectors, Word2Vec
 
-from vqa_pipeline.console import InputError, progress
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.progress import progress
+from vqa_pipeline.io.resources import Input
 
 GLOVE_DEVIATION = 0.4  # about that of glove.6B.300d
 

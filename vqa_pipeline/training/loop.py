@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.checkpoints import Checkpoint
-from vqa_pipeline.console import InputError
-from vqa_pipeline.hardware import Hardware
-from vqa_pipeline.models.layers import Network
-from vqa_pipeline.models.packing import Batch
-from vqa_pipeline.ranks import Rank
-from vqa_pipeline.training.batches import Examples, Targets, load_batches
-from vqa_pipeline.training.capture import CHECKED_STEPS, CapturedStep, fastest_step
-from vqa_pipeline.training.epochs import Curve, Epochs
+from vqa_pipeline.batching.loader import Examples, Targets, load_batches
+from vqa_pipeline.batching.shapes import Shape, room_needed, static_shapes
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.models.nn.layers import Network
+from vqa_pipeline.models.nn.packing import Batch
+from vqa_pipeline.runtime.checkpoints import Checkpoint
+from vqa_pipeline.runtime.device import Hardware
+from vqa_pipeline.runtime.distributed import Rank
+from vqa_pipeline.training.cuda_graphs import CHECKED_STEPS, CapturedStep, fastest_step
 from vqa_pipeline.training.settings import TrainSettings
-from vqa_pipeline.training.shapes import Shape, room_needed, static_shapes
+from vqa_pipeline.training.trainer import Curve, Epochs
 
 
 def train(

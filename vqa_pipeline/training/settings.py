@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from vqa_pipeline.inputs import Input
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import Precision, Settings, Split
 
 Part = Literal["embedding", "lstm", "regions", "encoder", "decoder", "pooling", "classifier"]

@@ -1,0 +1,161 @@
+"""Whole files or none: outputs are written under a temporary name and renamed."""
+
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.checksums import REMEDY, read_checked, signed
+
+T = TypeVar("T")
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a free path; the file or folder left there becomes `target` if nothing fails.
+
+    Outputs are hard links into DVC's cache, so writing one in place would damage the cache.
+    """
+    # Not the process id, which another machine or container on this file system may share.
+    partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        if partial.is_dir():
+            _remove(target)
+        partial.replace(target)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise InputError(
+            f"{target} cannot be written ({os.strerror(error.errno)}). Finished work is kept; "
+            "free some space and run this again"
+        ) from None
+    finally:
+        _remove(partial)
+
+
+@contextmanager
+def replacing_folder(target: Path) -> Iterator[Path]:
+    with replacing(target) as partial:
+        partial.mkdir()
+        yield partial
+
+
+def require_free(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} exists already")
+
+
+def remove_partials(folder: Path, name: str = "*") -> None:
+    """What killed runs left half written. The caller must hold the lock that writers take."""
+    for partial in folder.glob(f"{name}.*.partial"):
+        _remove(partial)
+
+
+@contextmanager
+def locked(path: Path, holder: str) -> Iterator[None]:
+    """Runs side by side take turns. The lock goes with its process, however that ends."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for {holder} to finish", flush=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_json(path: Path, content: object, indent: int = 2) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(
+            msgspec.json.format(msgspec.json.encode(content), indent=indent) + b"\n"
+        )
+
+
+def write_described(path: Path, content: object) -> None:
+    """The JSON of a struct whose last field is a blank checksum."""
+    path.write_bytes(signed(msgspec.json.format(msgspec.json.encode(content)) + b"\n"))
+
+
+def read_described(path: Path, kind: type[T]) -> T:
+    data = read_checked(path)
+    try:
+        return decode_json(data, kind, str(path))
+    except InputError as error:
+        raise InputError(f"{error}; {REMEDY}") from None
+
+
+def link(source: Path, target: Path) -> None:
+    """A hard link, or a copy on a file system that has none."""
+    with replacing(target) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copyfile(source, partial)
+
+
+def decode_text(data: bytes, name: object) -> str:
+    """UTF-8, with or without a byte-order mark, or UTF-16."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}, is not UTF-8; save the file as UTF-8") from None
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    return decode_json(path.read_bytes(), kind, str(path))
+
+
+def decode_json(data: bytes, kind: type[T], name: str) -> T:
+    """Parse and validate in one pass, building only the fields that `kind` declares."""
+    try:
+        encoding = json.detect_encoding(data)
+        return msgspec.json.decode(
+            data if encoding == "utf-8" else data.decode(encoding), type=kind
+        )
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{name} cannot be read: {error}") from None
+
+
+class _Format(msgspec.Struct):
+    format: str
+    version: int
+
+
+def read_versioned_json(path: Path, kind: type[T], name: str, newest: int) -> T:
+    """Read the description of a saved folder, refusing one that a later release wrote."""
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a {name}: it has no {path.name}")
+    try:
+        found = read_json(path, _Format)
+    except InputError as error:
+        raise InputError(f"{error}; {REMEDY}") from None
+    if found.format != name:
+        raise InputError(f"{path.parent} is a {found.format}, not a {name}")
+    if found.version > newest:
+        raise InputError(
+            f"{path.parent} is a {name} of version {found.version}, and this release reads "
+            f"up to version {newest}; upgrade vqa-pipeline"
+        )
+    return read_described(path, kind)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

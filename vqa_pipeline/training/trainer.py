@@ -1,0 +1,159 @@
+"""One step of optimisation."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.parallel import DistributedDataParallel
+
+from vqa_pipeline.io.progress import progress
+from vqa_pipeline.runtime.checkpoints import Checkpoint, optimiser_state, seed_step
+from vqa_pipeline.runtime.device import Hardware
+from vqa_pipeline.runtime.distributed import Rank, from_every_rank
+from vqa_pipeline.training.settings import Optimisation, TrainSettings
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+def sigmoid_loss(logits: Tensor, scores: Tensor) -> Tensor:
+    """Binary cross-entropy, summed over answers and questions."""
+    return functional.binary_cross_entropy_with_logits(logits, scores, reduction="sum")
+
+
+def softmax_loss(logits: Tensor, scores: Tensor) -> Tensor:
+    """Cross-entropy with the scores as shares, which has the gradient of their KL divergence."""
+    shares = scores / scores.sum(1, keepdim=True).clamp(min=1)
+    return -(shares * logits.log_softmax(1)).sum()
+
+
+class TrainingStep:
+    """`loss` is the sum of so many `terms`, over all ranks."""
+
+    def __init__(
+        self, network: nn.Module, hardware: Hardware, settings: Optimisation, loss: Loss, terms: int
+    ) -> None:
+        self.network, self.hardware = hardware.place(network), hardware
+        self.loss, self.terms, self.ranks = loss, terms, Rank.current().count
+        self.longest_gradient = settings.clip and settings.clip * terms
+        self.shared = network
+        if self.ranks > 1:
+            may_skip = not getattr(network, "has_static_shapes", True)
+            self.shared = DistributedDataParallel(network, find_unused_parameters=may_skip)
+        self.rate = torch.zeros((), device=hardware.device)  # so that a graph sees it change
+        self.weights = [tensor for tensor in network.parameters() if tensor.requires_grad]
+        self.optimiser = self._optimiser(settings)
+        self._moments = optimiser_state(network, self.optimiser)
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """Every tensor that a step changes. It is never kept, since a network can move its own."""
+        return dict(self.network.state_dict()) | self._moments
+
+    @classmethod
+    def of_answering(cls, network: nn.Module, hardware: Hardware, settings: TrainSettings) -> Self:
+        loss = sigmoid_loss if settings.loss == "sigmoid" else softmax_loss
+        return cls(network, hardware, settings, loss, settings.batch_size)
+
+    def __call__(self, batch: object, targets: Tensor) -> Tensor:
+        """Returns this rank's loss as a tensor, because reading it would stall a GPU."""
+        with self.hardware.autocast():
+            logits = self.shared(batch)
+        loss = self.loss(logits.float(), targets)
+        (loss * self.ranks).backward()  # the ranks' gradients are averaged, and we want their sum
+        if self.longest_gradient:
+            nn.utils.clip_grad_norm_(self.weights, self.longest_gradient)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return loss.detach()
+
+    def _optimiser(self, settings: Optimisation) -> torch.optim.Optimizer:
+        # Decay would wipe out the vector of every word that training seldom meets.
+        tables = {
+            layer.weight for layer in self.network.modules() if isinstance(layer, nn.Embedding)
+        }
+        decay = settings.weight_decay * self.terms
+        groups: list[dict[str, Any]] = [
+            {"params": [w for w in self.weights if w not in tables], "weight_decay": decay},
+            {"params": [w for w in self.weights if w in tables]},
+        ]
+        options: dict[str, Any] = {"lr": self.rate}
+        if settings.optimiser == "sgd":
+            return torch.optim.SGD(groups, fused=True, **options)
+        options |= {"betas": tuple(settings.betas), "eps": 1e-9, "capturable": self.hardware.on_gpu}
+        if settings.optimiser == "adamax":
+            return torch.optim.Adamax(groups, **options)
+        return torch.optim.Adam(groups, fused=True, **options)
+
+
+Curve = list[dict[str, int | float]]  # a row for each finished epoch
+
+# Reading the loss makes a GPU wait.
+STEPS_BETWEEN_CHECKS = {"cpu": 1, "cuda": 50}
+
+
+class Position(msgspec.Struct):
+    """How far training has come. Data order, rate and random numbers all follow from it."""
+
+    curve: Curve = []
+    steps: int = 0  # taken in the next epoch
+    loss: float = 0  # summed over those
+
+
+@dataclass(frozen=True)
+class Epochs:
+    step: TrainingStep
+    take: Callable[[Any, Tensor], Tensor]  # the step, or a quicker way to take it
+    settings: Optimisation
+    steps: int  # in an epoch
+    batches: Callable[[int, int], Iterable[tuple[Any, Tensor]]]  # of an epoch, from a step on
+    checkpoint: Checkpoint
+
+    def run(self, validate: Callable[[], dict[str, float]], section: str) -> Curve:
+        """Train in place. A row has an epoch's rate, its mean loss, and what `validate` gave."""
+        settings, checkpoint = self.settings, self.checkpoint
+        at = checkpoint.restore(self.step.state, Position) or Position()
+        if done := len(at.curve) * self.steps + at.steps:
+            print(f"Continuing after step {done:,} of {settings.epochs * self.steps:,}")
+        try:
+            for epoch in range(len(at.curve) + 1, settings.epochs + 1):
+                self._finish(epoch, at)
+                rate, loss = float(f"{settings.rate_in(epoch):.6g}"), self._mean_loss(at)
+                with torch.compiler.set_stance("force_eager"):  # its shapes are all different
+                    scores = validate()
+                for name, score in scores.items():
+                    print(f"Epoch {epoch}: loss {loss:.3f}, {name.replace('_', ' ')} {score:.2f}")
+                row = {"epoch": epoch, "learning_rate": rate, "loss": round(loss, 4)}
+                at = Position([*at.curve, row | scores])
+                if Rank.current().index == 0 and (checkpoint.is_due() or epoch == settings.epochs):
+                    checkpoint.save(self.step.state, at)
+        except FloatingPointError:
+            raise checkpoint.not_finite(f"{section}.learning_rate") from None
+        return at.curve
+
+    def _finish(self, epoch: int, at: Position) -> None:
+        step, device, rank = self.step, self.step.hardware.device, Rank.current().index
+        step.network.train()
+        step.rate.fill_(self.settings.rate_in(epoch))
+        title, losses = f"Epoch {epoch}/{self.settings.epochs}", []
+        with progress(self.batches(epoch, at.steps), title, "batches", self.steps, at.steps) as bar:
+            for batch, targets in bar:
+                seed_step(device, self.settings.seed, epoch, at.steps, rank)
+                losses.append(self.take(batch, targets))
+                at.steps += 1
+                if at.steps % STEPS_BETWEEN_CHECKS[device.type] and at.steps < self.steps:
+                    continue
+                at.loss += sum(from_every_rank(torch.stack(losses).sum().item()))
+                losses.clear()
+                if not math.isfinite(at.loss):
+                    raise FloatingPointError
+                bar.set_postfix(loss=f"{self._mean_loss(at):.3f}", refresh=False)
+                if rank == 0 and self.checkpoint.is_due():
+                    self.checkpoint.save(step.state, at)
+
+    def _mean_loss(self, at: Position) -> float:
+        return at.loss / (at.steps * self.step.terms)
