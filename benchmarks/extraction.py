@@ -16,7 +16,7 @@ from benchmarks.timing import Row, compare
 from benchmarks.workload import base_params
 from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
 from vqa_pipeline.extractors.settings import FeatureSettings, require_detectron2
-from vqa_pipeline.features.cache import ShardPool
+from vqa_pipeline.features.cache import FeatureCache
 from vqa_pipeline.features.record import encode_record
 from vqa_pipeline.io.images import decode_picture
 from vqa_pipeline.runtime.device import choose_hardware
@@ -28,7 +28,7 @@ def extract(rounds: int, precision: str) -> Row:
     from detectron2.layers import nms
 
     from vqa_pipeline.extractors.faster_rcnn.network import (
-        Description,
+        DetectorManifest,
         build_network,
         save_detector,
     )
@@ -38,7 +38,7 @@ def extract(rounds: int, precision: str) -> Row:
     torch.manual_seed(0)
     sizes = {"INPUT.MIN_SIZE_TEST": 600, "INPUT.MAX_SIZE_TEST": 1000}
     config = VISUAL_GENOME_CONFIG | sizes | {"MODEL.RPN.POST_NMS_TOPK_TEST": 300}
-    description = Description(config, ["object"] * 1600, ["attribute"] * 400, from_caffe=True)
+    description = DetectorManifest(config, ["object"] * 1600, ["attribute"] * 400, from_caffe=True)
     stock, hardware = build_network(description).eval(), choose_hardware(precision)
     for name, tensor in stock.state_dict().items():
         if name.endswith(("conv3.norm.weight", "stem.conv1.norm.weight")):
@@ -49,12 +49,12 @@ def extract(rounds: int, precision: str) -> Row:
         save_detector(Path(scratch, "detector"), description, stock)
         settings = FeatureSettings.read(base_params())
         extractor = RegionExtractor(Path(scratch, "detector"), settings, hardware)
-        pool = ShardPool(Path(scratch, "pool"))
+        pool = FeatureCache(Path(scratch, "pool"))
         stock.to(hardware.device)
 
         def ours(n: int) -> None:
             pool.add(str(n), encode_record(extractor(decode_picture(jpegs[n]))))
-            pool.seal([str(n)])
+            pool.flush([str(n)])
 
         @torch.no_grad()
         def baseline(n: int) -> None:

@@ -8,7 +8,7 @@ from benchmarks.plain_model import PlainModel
 from benchmarks.timing import Row, compare
 from benchmarks.workload import BATCH_SIZE, MAX_TOKENS, SIZES, Workload, paper_settings
 from vqa_pipeline.inference.classifier import Answerer
-from vqa_pipeline.inference.manifest import Card
+from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.parquet import with_token_ids
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
@@ -32,7 +32,7 @@ def predict(rounds: int, precision: str) -> Row:
         return [answers[index] for index in torch.cat(logits).argmax(-1).tolist()]
 
     with work.stored() as (examples, _):
-        card = Card(
+        manifest = ModelManifest(
             model=settings.model_dump(),
             sizes=SIZES,
             tokeniser="mcan",
@@ -46,7 +46,7 @@ def predict(rounds: int, precision: str) -> Row:
         )
         table = pa.table({"image_id": list(examples.store), "choices": pa.nulls(count)})
         table = with_token_ids(table, work.token_ids)
-        model = SavedModel(card, network, pa.table({}))
+        model = SavedModel(manifest, network, pa.table({}))
 
         def ours(_: int) -> list[str]:
             return Answerer(model, table, examples.store, hardware, {})("Answering")

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from benchmarks.plain_baselines import Padded
 from vqa_pipeline.batching.loader import Examples, Targets
-from vqa_pipeline.features.cache import ShardPool
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.cache import FeatureCache
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions, encode_record
 from vqa_pipeline.models.settings import ModelSettings, Sizes
@@ -78,11 +78,11 @@ class Workload:
 @contextmanager
 def stored_pictures(pictures: list[Regions]) -> Iterator[FeatureStore]:
     with tempfile.TemporaryDirectory() as scratch:
-        pool, keys = ShardPool(Path(scratch, "pool")), list(map(str, range(len(pictures))))
+        pool, keys = FeatureCache(Path(scratch, "pool")), list(map(str, range(len(pictures))))
         for key, picture in zip(keys, pictures, strict=True):
             pool.add(key, encode_record(picture))
-        pool.seal(keys)
-        extractor = Extractor("files", 1, None, {})
+        pool.flush(keys)
+        extractor = ExtractorId("files", 1, None, {})
         pool.write_store(Path(scratch, "store"), {key: key for key in keys}, extractor)
         yield FeatureStore(Path(scratch, "store"))
 

@@ -37,7 +37,7 @@ def describe(listed: pa.Table, copy: Path) -> dict[str, str]:
     pictures = listed_pictures(listed, DatasetSettings.read())
     kept_work().mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=kept_work()) as scratch:
-        extract_maps(Path(scratch, "store"), pictures, model.trunk, settings.picture)
+        extract_maps(Path(scratch, "store"), pictures, model.stem, settings.picture)
         store = FeatureStore(Path(scratch, "store"))
         return caption_store(model, store, list(store))
 

@@ -3,7 +3,7 @@
 from vqa_pipeline.captioning.extraction import extract_maps
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
 from vqa_pipeline.datasets.image_index import listed_pictures
-from vqa_pipeline.extractors.vgg_stem import Trunk
+from vqa_pipeline.extractors.vgg_stem import VggStem
 from vqa_pipeline.features.origin import write_origin
 from vqa_pipeline.io.parquet import read_table
 from vqa_pipeline.pipeline.runner import require_unchanged, run_stage
@@ -13,9 +13,9 @@ from vqa_pipeline.runtime.device import choose_hardware
 def main() -> None:
     settings = CaptionerSettings.read().picture
     pictures = listed_pictures(read_table(DATA / "images/pictures.parquet"), CaptionSettings.read())
-    trunk = Trunk(settings.network, choose_hardware(settings.precision))
+    stem = VggStem(settings.network, choose_hardware(settings.precision))
     require_unchanged("caption_features")  # the pool is named by the code on disk
-    pool = extract_maps(DATA / "features", pictures, trunk, settings)
+    pool = extract_maps(DATA / "features", pictures, stem, settings)
     write_origin(DATA / "features_origin.json", DATA / "features", pool)
 
 

@@ -5,7 +5,7 @@ import shutil
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings, CaptionSettings
 from vqa_pipeline.datasets.image_index import TO_DESCRIBE
 from vqa_pipeline.datasets.schema import DESCRIBED
-from vqa_pipeline.features.origin import adopt_shards
+from vqa_pipeline.features.origin import seed_from_store
 from vqa_pipeline.io.parquet import write_table
 from vqa_pipeline.io.resources import stamp
 from vqa_pipeline.params import PARAMS, read_yaml
@@ -19,7 +19,7 @@ def main() -> None:
     settings, captioner = CaptionSettings.read(params), CaptionerSettings.read(params)
     protect_from_stages(settings.inputs())
     if (DATA / "features").is_dir():  # and not a placeholder
-        adopt_shards(DATA / "features_origin.json", DATA / "features")
+        seed_from_store(DATA / "features_origin.json", DATA / "features")
     stamps = {
         "captions": stamp("captions", list(settings.files().values())),
         "meteor": captioner.evaluate.meteor and bool(shutil.which("java")),

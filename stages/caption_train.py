@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 import torch
 
 from vqa_pipeline.captioning.examples import CaptionExamples, short_captions
-from vqa_pipeline.captioning.saved import CaptionerCard, SavedCaptioner, build_captioner
+from vqa_pipeline.captioning.saved import CaptionerManifest, SavedCaptioner, build_captioner
 from vqa_pipeline.captioning.settings import DATA, CaptionerSettings
 from vqa_pipeline.captioning.training import train_captioner
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.controls import fingerprint_texts
-from vqa_pipeline.extractors.vgg_stem import Trunk
+from vqa_pipeline.extractors.vgg_stem import VggStem
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.io.files import read_json, replacing
 from vqa_pipeline.io.parquet import read_table
@@ -67,26 +67,26 @@ def set_up(
     examples = CaptionExamples.of(store, image_ids, sentences, words)
     val = short_captions(table.filter(pc.field("split") == "val"), most)
 
-    trunk = Trunk(store.manifest.extractor.settings["network"], hardware)
-    if trunk.identity.unpinned() != store.manifest.extractor.unpinned():
+    stem = VggStem(store.manifest.extractor.settings["network"], hardware)
+    if stem.identity.unpinned() != store.manifest.extractor.unpinned():
         raise InputError(f"{store.folder} was made by other weights; run `vqa clean`")
-    card = CaptionerCard(
+    manifest = CaptionerManifest(
         cbam=settings.cbam,
         recurrence=settings.recurrence,
         layers=settings.layers.model_dump(),
         max_words=most,
-        extractor=trunk.identity,
+        extractor=stem.identity,
         feature_precision=store.manifest.precision,
         train=settings.train.model_dump(),
         words=words,
     )
     torch.manual_seed(settings.train.seed)
     keys = [store.content_keys[row] for row in examples.pictures]
-    network = build_captioner(card, trunk, hardware.dtype)
+    network = build_captioner(manifest, stem, hardware.dtype)
     model = SavedCaptioner(
-        card,
+        manifest,
         network,
-        trunk,
+        stem,
         fingerprint_texts(keys, [""] * len(keys), {}).select(["picture", "question"]),
     )
     return model, examples, CaptionExamples.of(store, *val, words) if val[0] else None

@@ -23,7 +23,7 @@ TABLES, RESULTS = Path("data/tables"), Path("data/results")
 def main() -> None:
     settings = EvaluateSettings.read()
     model = trained_model()
-    settings.require_held_out(model.card.train["splits"])
+    settings.require_held_out(model.manifest.train["splits"])
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
     hardware = choose_hardware(settings.precision)
     store, descriptions = FeatureStore("data/features"), given_descriptions(model.network.settings)

@@ -11,7 +11,7 @@ from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.extractors.filling import FaultPolicy, extract_store, import_store
 from vqa_pipeline.extractors.settings import FeatureSettings
 from vqa_pipeline.features.import_formats import list_feature_files
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.origin import write_origin
 from vqa_pipeline.io.files import read_json
 from vqa_pipeline.io.parquet import read_table
@@ -49,7 +49,7 @@ def extract(
 
     saved: Any = read_json(STAMPS / "saved_extractor.json", object)
     if saved:
-        settings = settings.as_used_by(Extractor(**saved))
+        settings = settings.as_used_by(ExtractorId(**saved))
     extractor = load_extractor(source, settings, Path("data/detector"))
     require_unchanged("extract_features")  # the pool is named by the code on disk
     pictures = listed_pictures(listed, dataset)

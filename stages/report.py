@@ -38,7 +38,7 @@ def main() -> None:
         Gallery(
             read_table(Path("data/images/pictures.parquet")),
             DatasetSettings.read(),
-            model.card.extractor.kind,
+            model.manifest.extractor.kind,
         ),
         given_descriptions(model.network.settings),
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vqa_pipeline.datasets.holdout_copies import holdout_copies
 from vqa_pipeline.datasets.settings import DatasetSettings
-from vqa_pipeline.features.origin import adopt_shards
+from vqa_pipeline.features.origin import seed_from_store
 from vqa_pipeline.io.resources import STAMPS, stamp
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
@@ -16,7 +16,7 @@ from vqa_pipeline.pipeline.sources import Plan
 def main() -> None:
     plan = Plan.of(params := read_yaml(PARAMS))
     refuse_idle_changes(params)
-    adopt_shards(Path("data/features_origin.json"), Path("data/features"))
+    seed_from_store(Path("data/features_origin.json"), Path("data/features"))
     if plan.note:
         print(plan.note)
     stamps = {subject: stamp(subject, inputs) for subject, inputs in plan.inputs.items()}

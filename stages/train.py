@@ -24,9 +24,9 @@ from vqa_pipeline.inference.classifier import Answerer, for_answering, require_b
 from vqa_pipeline.inference.manifest import (
     CAPTIONER_FOLDER,
     DETECTOR_FOLDER,
-    SEEN_FILE,
-    Card,
-    card_of,
+    TRAINED_ON_FILE,
+    ModelManifest,
+    manifest_of,
 )
 from vqa_pipeline.inference.saved_model import SavedModel, raw_texts
 from vqa_pipeline.io.checksums import read_checked
@@ -36,7 +36,7 @@ from vqa_pipeline.io.near_copies import workspace_appearances
 from vqa_pipeline.io.parquet import answered, has_answers, read_side_by_side, read_table
 from vqa_pipeline.io.resources import check_stamp
 from vqa_pipeline.models.build import build_network
-from vqa_pipeline.models.custom_code import OwnCode
+from vqa_pipeline.models.custom_code import CustomCode
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.pipeline.runner import checkpoint_folder, run_stage
 from vqa_pipeline.pipeline.sources import model_inputs
@@ -44,7 +44,7 @@ from vqa_pipeline.runtime.checkpoints import Checkpoint
 from vqa_pipeline.runtime.device import Hardware, choose_hardware
 from vqa_pipeline.runtime.distributed import Rank, launch, process_group, wants_launching
 from vqa_pipeline.text.answers import count_answers, is_literal
-from vqa_pipeline.training.finetune import Vocabularies, carried_network, carried_settings, freeze
+from vqa_pipeline.training.finetune import Vocabularies, freeze, transfer_network, transfer_settings
 from vqa_pipeline.training.loop import train
 from vqa_pipeline.training.settings import TrainSettings
 
@@ -98,29 +98,29 @@ def set_up(
 
     named, saved = model, saved_start(settings, model, store)
     if saved:
-        model = carried_settings(saved, model)
+        model = transfer_settings(saved, model)
         trained_on = join_fingerprints(saved.trained_on, trained_on)
     if captioner := companions(model, store).get(CAPTIONER_FOLDER):
-        trained_on = join_fingerprints(trained_on, read_table(captioner / SEEN_FILE))
+        trained_on = join_fingerprints(trained_on, read_table(captioner / TRAINED_ON_FILE))
     require_boxes(model, examples)
     descriptions = given_descriptions(model)
     texts = raw_texts(model, rows, store, descriptions)
     encoder = saved.encoder if saved else pretrained_encoder(model)
     described = list_description_words(texts) if texts and not encoder else []
     vocabularies = Vocabularies(words, vectors, answers, described)
-    code = OwnCode.named(model.name) if model.is_own else None
+    code = CustomCode.named(model.name) if model.is_custom else None
     sources = {name: path.read_bytes() for name, path in code.files().items()} if code else {}
 
     torch.manual_seed(settings.seed)
     if saved:
-        network = carried_network(saved, model, vocabularies)
+        network = transfer_network(saved, model, vocabularies)
     else:
         sizes = vocabularies.sizes(store.manifest.feature_width, encoder.width if encoder else 0)
         network = build_network(model, sizes, vectors, code.load() if code else None)
     check_stamp("model", model_inputs(named))
     freeze(network, settings.freeze)
 
-    card = Card(
+    manifest = ModelManifest(
         model=network.settings.as_read(),
         sizes=network.sizes,
         tokeniser=vocabulary.schema.metadata[b"tokeniser"].decode(),
@@ -128,8 +128,8 @@ def set_up(
         extractor=store.manifest.extractor,
         feature_precision=store.manifest.precision,
         text_encoder=encoder.identity if encoder else None,
-        train=settings.model_dump() | {"init_from": saved and saved.card.weights_sha256},
-        knows_its_training=not saved or saved.card.knows_its_training,
+        train=settings.model_dump() | {"init_from": saved and saved.manifest.weights_sha256},
+        knows_its_training=not saved or saved.manifest.knows_its_training,
         skipped_questions=skipped,
         commonest_answer=count_answers(rows, literal).most_common(1)[0][0],
         provenance=provenance(hardware),
@@ -137,7 +137,7 @@ def set_up(
         answers=answers,
         description_words=described,
     )
-    fitted = SavedModel(card, network, trained_on, encoder, sources)
+    fitted = SavedModel(manifest, network, trained_on, encoder, sources)
     if texts:
         examples = replace(examples, texts=fitted.reader.read(texts, keep=True))
     validate = None
@@ -155,10 +155,10 @@ def set_up(
 def saved_start(
     settings: TrainSettings, model: ModelSettings, store: FeatureStore
 ) -> SavedModel | None:
-    if not (start := settings.start()):
+    if not (start := settings.initial_model()):
         return None
     saved = SavedModel.load(start.path(), model.name)
-    check_stamp("start", [card_of(start)])
+    check_stamp("start", [manifest_of(start)])
     saved.require_extractor_of(store)
     return saved
 

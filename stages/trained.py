@@ -11,6 +11,6 @@ from vqa_pipeline.pipeline.sources import model_inputs
 def trained_model() -> SavedModel:
     named = ModelSettings.read()
     model = SavedModel.load(Path("data/model"), named.name)
-    if named.is_own:
+    if named.is_custom:
         check_stamp("model", model_inputs(named))
     return model

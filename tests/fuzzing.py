@@ -36,12 +36,11 @@ from vqa_pipeline.datasets.image_index import all_pictures
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.datasets.table import rows as own_table
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.features import FeatureStore
-from vqa_pipeline.features import import_formats as foreign
+from vqa_pipeline.features import FeatureStore, import_formats
 from vqa_pipeline.features.exporting import export_features
 from vqa_pipeline.features.record import encode_record
-from vqa_pipeline.inference.manifest import read_card
-from vqa_pipeline.io.files import write_described
+from vqa_pipeline.inference.manifest import read_manifest
+from vqa_pipeline.io.files import write_checksummed
 from vqa_pipeline.io.images import decode_picture
 from vqa_pipeline.io.parquet import read_table, write_table
 from vqa_pipeline.io.resources import Input
@@ -98,7 +97,7 @@ def given(name):
 
 
 def features_of(kind, *names):
-    for entry in foreign.read_entries(kind, [Input("f", n, telling_name=n) for n in names]):
+    for entry in import_formats.read_entries(kind, [Input("f", n, telling_name=n) for n in names]):
         encode_record(entry.regions())
 
 
@@ -199,7 +198,9 @@ def our_files():
     write_store("store", {"a": random_regions(0), "b": random_regions(1)})
     Checkpoint(Path()).save({"w": torch.arange(9.0)}, 3)
     Path("model").mkdir()
-    write_described(Path("model/model.json"), read_card(PROJECT / "tests/samples/version-1/model"))
+    write_checksummed(
+        Path("model/model.json"), read_manifest(PROJECT / "tests/samples/version-1/model")
+    )
 
     def table():
         return (found := read_table(Path("table.parquet"))).to_pylist(), found.schema.metadata
@@ -211,11 +212,11 @@ def our_files():
     def checkpoint():
         return Checkpoint(Path()).restore(state := {"w": torch.zeros(9)}, int), state["w"].tolist()
 
-    def card():
-        return msgspec.structs.replace(read_card(Path("model")), checksum="")
+    def manifest():
+        return msgspec.structs.replace(read_manifest(Path("model")), checksum="")
 
     files = [str(path) for path in Path("store").rglob("*") if path.is_file()]
-    others = {"table.parquet": table, "checkpoint.npz": checkpoint, "model/model.json": card}
+    others = {"table.parquet": table, "checkpoint.npz": checkpoint, "model/model.json": manifest}
     return others | dict.fromkeys(files, store)
 
 

@@ -20,7 +20,7 @@ from vqa_pipeline.captioning.mrnn import MultimodalRnn
 from vqa_pipeline.captioning.picture_network import Cbam, ScratchNetwork, VggTop
 from vqa_pipeline.captioning.settings import LayerSettings
 from vqa_pipeline.captioning.training import perplexity
-from vqa_pipeline.extractors.vgg_stem import Trunk
+from vqa_pipeline.extractors.vgg_stem import VggStem
 from vqa_pipeline.features.record import as_stored
 from vqa_pipeline.io.images import open_picture
 from vqa_pipeline.runtime.device import choose_hardware
@@ -45,16 +45,16 @@ def trained(blocks):
 
 @pytest.fixture(scope="module")
 def vgg(reference):
-    """The trunk, three photographs' maps as a store holds them, and their pixels by timm."""
-    trunk = Trunk("vgg16.tv_in1k", CPU)
+    """The stem, three photographs' maps as a store holds them, and their pixels by timm."""
+    stem = VggStem("vgg16.tv_in1k", CPU)
     files = sorted((reference / "data/coco-tiny-fullres/val2017").iterdir())[:3]
     pictures = [open_picture(file) for file in files]
     transform = timm.data.create_transform(
         224, interpolation="bilinear", crop_pct=1, crop_mode="squash"
     )
     return (
-        trunk,
-        [as_stored(trunk(p)) for p in pictures],
+        stem,
+        [as_stored(stem(p)) for p in pictures],
         torch.stack(list(map(transform, pictures))),
     )
 
@@ -94,9 +94,9 @@ def test_a_batch_is_searched_as_each_picture_is_alone(seed, beam):
 
 @torch.no_grad()
 def test_vgg_with_fresh_cbam_blocks_keeps_imagenets_predictions(vgg):
-    trunk, cached, pixels = vgg
-    top = VggTop(trunk.vgg, cbam=True, dtype=torch.float32)
-    ours, expected = top.classes(top(as_maps(cached))), trunk.vgg(pixels)
+    stem, cached, pixels = vgg
+    top = VggTop(stem.vgg, cbam=True, dtype=torch.float32)
+    ours, expected = top.classes(top(as_maps(cached))), stem.vgg(pixels)
     torch.testing.assert_close(ours, expected, atol=5e-3, rtol=0)
     assert torch.equal(ours.topk(5).indices, expected.topk(5).indices)
     assert all(name.startswith("blocks.") for name in top.state_dict())
@@ -104,9 +104,9 @@ def test_vgg_with_fresh_cbam_blocks_keeps_imagenets_predictions(vgg):
 
 @pytest.mark.parametrize("cbam", [True, False])
 def test_the_cached_path_equals_the_uncached_one_in_loss_and_gradients(vgg, cbam):
-    trunk, cached, pixels = vgg
+    stem, cached, pixels = vgg
     network = captioner(
-        0, picture=trained(VggTop(trunk.vgg.requires_grad_(False), cbam, torch.float32))
+        0, picture=trained(VggTop(stem.vgg.requires_grad_(False), cbam, torch.float32))
     )
     ids, sentences = ["2", "0", "2", "1"], [["a"], ["b", "c", "new"], ["c", "a"], ["b"]]
     captions = torch.tensor([[2, 0, 0, 0], [3, 4, 1, 0], [4, 2, 0, 0], [3, 0, 0, 0]])
@@ -116,7 +116,7 @@ def test_the_cached_path_equals_the_uncached_one_in_loss_and_gradients(vgg, cbam
         assert (examples.vectors is None) == cbam
         batch, successors = examples.batch(np.array([1, 2, 0]), CPU.device)
         measured = perplexity(network, examples, CPU)
-    vectors = plain_captioner.picture_vectors(trunk.vgg, network, pixels)[[2, 0, 2, 1]]
+    vectors = plain_captioner.picture_vectors(stem.vgg, network, pixels)[[2, 0, 2, 1]]
     losses = (
         functional.cross_entropy(network(batch), successors),
         plain_captioner.loss(network, vectors, captions),
@@ -153,11 +153,11 @@ def test_grad_cam_of_a_linear_head_is_the_class_activation_map():
 
 
 def test_grad_cam_finds_an_object_where_it_is_and_fresh_blocks_change_nothing(vgg, reference):
-    trunk = vgg[0]
+    stem = vgg[0]
     bear = open_picture(reference / "data/coco-captions-256/val2014/COCO_val2014_000000000285.jpg")
     canvas = Image.new("RGB", (512, 512), "grey")
     canvas.paste(bear, (256, 0))
-    without, with_it = class_heats(VggTop(trunk.vgg, True, torch.float32), as_maps([trunk(canvas)]))
+    without, with_it = class_heats(VggTop(stem.vgg, True, torch.float32), as_maps([stem(canvas)]))
     assert without.name == "brown bear"
     assert without.heat[:7, 7:].sum() > without.heat.sum() / 2  # in a quarter of the picture
     assert with_it.score == pytest.approx(without.score)

@@ -28,7 +28,7 @@ SMALL = TINY | {
     "captioner.train.batch_size": 20,
     "captioner.evaluate.meteor": False,
 }
-BEAM = "from vqa_pipeline.captioning.captioner import *; print(Captioner().model.card.beam)"
+BEAM = "from vqa_pipeline.captioning.captioner import *; print(Captioner().model.manifest.beam)"
 SCORING = {"caption_evaluate", "caption_report", "caption_describe"}
 
 

@@ -18,7 +18,7 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.models.settings import NAMES
 from vqa_pipeline.pipeline.presets import compose
 from vqa_pipeline.runtime.checkpoints import Checkpoint, seed_step
-from vqa_pipeline.runtime.device import Chunks, choose_hardware
+from vqa_pipeline.runtime.device import AdaptiveBatchSize, choose_hardware
 from vqa_pipeline.training import loop
 from vqa_pipeline.training.cuda_graphs import CapturedStep, can_compile, compile_layers
 from vqa_pipeline.training.settings import TrainSettings
@@ -155,7 +155,7 @@ def test_a_host_without_a_compiler_is_told_so_and_goes_on(monkeypatch, tmp_path,
 
 
 def test_chunks_shrink_until_they_fit_and_then_stay_small():
-    chunks, tried = Chunks(512), []
+    chunks, tried = AdaptiveBatchSize(512), []
 
     def work(size, room=100):
         tried.append(size)

@@ -26,8 +26,7 @@ from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
 from vqa_pipeline.extractors.grid import GridExtractor
 from vqa_pipeline.extractors.imagenet import load_imagenet
 from vqa_pipeline.extractors.settings import FeatureSettings, GridSettings
-from vqa_pipeline.features import FeatureStore
-from vqa_pipeline.features import cache as writer
+from vqa_pipeline.features import FeatureStore, cache
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.io.images import decode_picture
 from vqa_pipeline.pipeline.presets import compose
@@ -102,10 +101,10 @@ def test_tiny_and_very_long_pictures_have_regions_within_them(detector, size):
 
 @needs_detectron2
 def test_an_imagenet_start_computes_what_timms_resnet_does():
-    from vqa_pipeline.extractors.faster_rcnn.untrained import start_network
+    from vqa_pipeline.extractors.faster_rcnn.untrained import untrained_network
 
     settings = DetectorSettings.read(BASE)
-    _, network = start_network(settings, ["cat"])
+    _, network = untrained_network(settings, ["cat"])
     pixels = torch.rand(3, 64, 96, generator=torch.Generator().manual_seed(0)) * 255
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     with torch.no_grad():
@@ -116,7 +115,7 @@ def test_an_imagenet_start_computes_what_timms_resnet_does():
 
     other = settings.training.model_copy(update={"start": "resnet18.a1_in1k"})
     with pytest.raises(InputError, match="not a bottleneck ResNet"):
-        start_network(settings.model_copy(update={"training": other}), ["cat"])
+        untrained_network(settings.model_copy(update={"training": other}), ["cat"])
 
 
 def test_grid_features_keep_imagenets_opinion_of_a_photograph(reference):
@@ -236,7 +235,7 @@ def test_skipped_pictures_move_no_shard_when_extraction_is_interrupted(monkeypat
         extract_store(*arguments)
         return sorted(path.name for path in Path("store/shards").iterdir())
 
-    monkeypatch.setattr(writer, "PICTURES_IN_SHARD", 3)
+    monkeypatch.setattr(cache, "PICTURES_IN_SHARD", 3)
     pictures = [Picture(str(n), f"key{n}", partial(read, n)) for n in range(11)]
     home, stops = Path.cwd(), {7}
     assert shards("interrupted") == shards("undisturbed")

@@ -17,8 +17,7 @@ from tests.workspaces import Workspace
 from vqa_pipeline.cli.app import app
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.filling import FaultPolicy, import_store
-from vqa_pipeline.features import FeatureStore
-from vqa_pipeline.features import cache as writer
+from vqa_pipeline.features import FeatureStore, cache
 from vqa_pipeline.features.import_formats import FileSettings
 
 PICTURES = {"42": random_regions(0, 3), "7": random_regions(1, 5)}
@@ -147,7 +146,7 @@ def test_damaged_repeated_and_absent_rows(monkeypatch):
         imported("tsv", "good.tsv", ["42", "7", "8"])
 
     Path("other.tsv").write_text("7" + first[2:])
-    monkeypatch.setattr(writer, "PICTURES_IN_SHARD", 1)
+    monkeypatch.setattr(cache, "PICTURES_IN_SHARD", 1)
     for _ in range(2):  # also once the first rows are sealed
         with pytest.raises(InputError, match=r"line 2 and other\.tsv, line 1 differ on 7"):
             imported("tsv", ["good.tsv", "other.tsv"])

@@ -36,17 +36,17 @@ from vqa_pipeline.datasets.image_index import all_pictures
 from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
 from vqa_pipeline.extractors.grid import GridExtractor
 from vqa_pipeline.extractors.settings import GridSettings
-from vqa_pipeline.extractors.vgg_stem import Trunk
+from vqa_pipeline.extractors.vgg_stem import VggStem
 from vqa_pipeline.features import FeatureStore
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.inference.classifier import Answerer
 from vqa_pipeline.inference.explain import explain
-from vqa_pipeline.inference.manifest import Card
+from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.parquet import with_token_ids
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.build import build_network
-from vqa_pipeline.models.custom_code import OwnCode
+from vqa_pipeline.models.custom_code import CustomCode
 from vqa_pipeline.models.settings import NAMES, ModelSettings, Sizes
 from vqa_pipeline.pipeline.presets import compose
 from vqa_pipeline.runtime.checkpoints import Checkpoint
@@ -139,10 +139,10 @@ class Training:
         model, settings = ModelSettings.read(params), TrainSettings.read(params)
         sizes = Sizes(len(WORDS), 8, 16, len(ANSWERS), description_words=len(WORDS))
         Path("own.py").write_text(OWN_CODE)
-        code = OwnCode.named(OWN).load() if model.is_own else None
+        code = CustomCode.named(OWN).load() if model.is_custom else None
         torch.manual_seed(0)
         network = build_network(model, sizes, torch.randn(len(WORDS), 8), code)
-        card = Card(
+        manifest = ModelManifest(
             model=model.as_read(),
             sizes=sizes,
             tokeniser="mcan",
@@ -157,7 +157,7 @@ class Training:
         )
         sources = {"own.py": OWN_CODE.encode()} if code else {}
         seen = Examples.of(table, store).fingerprints(WORDS, {})
-        self.model, self.validated = SavedModel(card, network, seen, None, sources), []
+        self.model, self.validated = SavedModel(manifest, network, seen, None, sources), []
         answerer = Answerer(self.model, table, store, hardware, DESCRIBED)
 
         def validate():
@@ -268,7 +268,7 @@ def test_the_captioner_trains_and_resumes_as_on_a_cpu(device):
         curve = train_captioner(network, examples, examples, settings.train, hardware, checkpoint)
         return [row["val_perplexity"] for row in curve]
 
-    with stored_pictures(list(map(Trunk("scratch", CPU), noisy_pictures(8)))) as store:
+    with stored_pictures(list(map(VggStem("scratch", CPU), noisy_pictures(8)))) as store:
         sentences = [WORDS[2 : 4 + n % 3] for n in range(8)]
         examples = CaptionExamples.of(store, list(store), sentences, WORDS)
         expected = perplexities(CPU, "cpu", EPOCHS)

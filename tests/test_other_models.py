@@ -22,7 +22,7 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.parquet import read_table
 from vqa_pipeline.models.build import build_network
-from vqa_pipeline.models.custom_code import OwnCode
+from vqa_pipeline.models.custom_code import CustomCode
 from vqa_pipeline.predict import Predictor
 
 (EXAMPLE,) = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/models.md").read_text(), re.S)
@@ -186,11 +186,11 @@ def test_an_own_model_with_tied_weights_and_vectors_outside_its_state_loads_whol
     (tmp_path / "plain.py").write_text(source)
     old = SavedModel.load(PROJECT / "tests/samples/version-1/model")
     settings = old.network.settings.model_copy(update={"name": "plain:MyModel"})
-    vectors, kind = old.network.embedding.weight.detach(), OwnCode.named(settings.name).load()
-    network = build_network(settings, old.card.sizes, vectors, kind)
-    card = msgspec.structs.replace(old.card, model=settings.model_dump())
-    SavedModel(card, network, old.trained_on).save(tmp_path / "model")
-    batch = make_batch(np.array([[2, 3]]), [random_regions(0, width=card.sizes.feature_width)])
+    vectors, kind = old.network.embedding.weight.detach(), CustomCode.named(settings.name).load()
+    network = build_network(settings, old.manifest.sizes, vectors, kind)
+    manifest = msgspec.structs.replace(old.manifest, model=settings.model_dump())
+    SavedModel(manifest, network, old.trained_on).save(tmp_path / "model")
+    batch = make_batch(np.array([[2, 3]]), [random_regions(0, width=manifest.sizes.feature_width)])
     assert torch.equal(
         SavedModel.load(tmp_path / "model", settings.name).network(batch), network(batch)
     )
@@ -209,7 +209,7 @@ def test_own_code_is_followed_into_packages_and_not_into_libraries(tmp_path):
     for name, text in sources.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    found = OwnCode.named("nets/mine:Net").files().values()
+    found = CustomCode.named("nets/mine:Net").files().values()
     assert {str(path.relative_to(tmp_path)) for path in found} == set(sources) - {"lib/unused.py"}
 
 
@@ -226,10 +226,9 @@ def test_own_code_imports_the_very_files_that_are_stamped(tmp_path):
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert OwnCode.named("nets/mine:Net").files()["twice.py"] == tmp_path / "nets/twice.py"
-    script = (
-        "from vqa_pipeline.own_code import OwnCode; print(OwnCode.named('nets/mine:Net').load().a)"
-    )
+    assert CustomCode.named("nets/mine:Net").files()["twice.py"] == tmp_path / "nets/twice.py"
+    script = "from vqa_pipeline.models.custom_code import CustomCode\n"
+    script += "print(CustomCode.named('nets/mine:Net').load().a)"
     assert Workspace(tmp_path).run("python", "-c", script).stdout == "11\n"
 
 
@@ -259,11 +258,11 @@ def test_both_projects_checkpoints_import_with_their_own_numbering(mcan):
     first = imported({f"module.{name}": tensor for name, tensor in weights.items()})
     renamed = {n.replace("img_feat_linear", "adapter.frcn_linear"): t for n, t in weights.items()}
     second = imported(renamed, words=197)
-    assert first.card.words[:4] == ["PAD", "UNK", "w0", "w1"]
-    assert second.card.words[:4] == ["PAD", "UNK", "CLS", "w0"]
-    assert first.card.answers[:2] == ["a0", "a1"]
-    assert first.card.weights_sha256 == second.card.weights_sha256
-    assert not first.card.knows_its_training
+    assert first.manifest.words[:4] == ["PAD", "UNK", "w0", "w1"]
+    assert second.manifest.words[:4] == ["PAD", "UNK", "CLS", "w0"]
+    assert first.manifest.answers[:2] == ["a0", "a1"]
+    assert first.manifest.weights_sha256 == second.manifest.weights_sha256
+    assert not first.manifest.knows_its_training
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused(mcan, tmp_path):

@@ -147,9 +147,9 @@ def test_a_val_split_that_repeats_the_training_data_is_not_called_validation(wor
 
 
 def test_the_model_folder_records_how_it_was_made(finished):
-    card = finished.json("data/model/model.json")
-    made = card["provenance"]
-    assert (made["device"], made["versions"]["torch"], card["train"]["seed"]) == (
+    manifest = finished.json("data/model/model.json")
+    made = manifest["provenance"]
+    assert (made["device"], made["versions"]["torch"], manifest["train"]["seed"]) == (
         "cpu",
         version("torch"),
         0,

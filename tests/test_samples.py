@@ -29,11 +29,13 @@ def test_a_saved_store_and_model_give_what_they_gave():
     assert {name: regions.boxes.tolist() for name, regions in store.items()} == expected["boxes"]
     assert [store.manifest.object_names[n] for n in store["0"].objects.ids] == expected["objects"]
     model.require_extractor_of(store)
-    card = model.card
-    token_ids = encode([expected["question"]], card.words, card.max_tokens, card.tokeniser)
+    manifest = model.manifest
+    token_ids = encode(
+        [expected["question"]], manifest.words, manifest.max_tokens, manifest.tokeniser
+    )
     with torch.no_grad():
         logits = model.network(make_batch(token_ids, [store["0"]]))[0].tolist()
-    assert dict(zip(card.answers, logits, strict=True)) == pytest.approx(
+    assert dict(zip(manifest.answers, logits, strict=True)) == pytest.approx(
         expected["logits"], abs=1e-4
     )
 

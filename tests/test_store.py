@@ -10,12 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.features import FeatureStore
-from vqa_pipeline.features import cache as writer
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features import FeatureStore, cache
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Labels, Regions, encode_record
 
-EXTRACTOR = Extractor("grid", 1, None, {})
+EXTRACTOR = ExtractorId("grid", 1, None, {})
 
 
 def random_regions(seed, count=3, width=8, objects=False, attributes=False):
@@ -32,12 +31,12 @@ def random_regions(seed, count=3, width=8, objects=False, attributes=False):
 
 
 def write_store(folder, pictures, extractor=EXTRACTOR):
-    pool = writer.ShardPool(Path(f"{folder}-pool"))
+    pool = cache.FeatureCache(Path(f"{folder}-pool"))
     keys = {image_id: f"key{index}" for index, image_id in enumerate(pictures)}
     for image_id, key in keys.items():
         pool.add(key, encode_record(pictures[image_id]))
     for members in pool.plan_shards(list(keys.values())):
-        pool.seal(members)
+        pool.flush(members)
     pool.write_store(Path(folder), keys, extractor)
     return FeatureStore(folder)
 
@@ -70,7 +69,7 @@ def test_a_store_gives_back_what_was_put_in(shapes, width):
 
 
 def test_shards_are_linked_or_else_copied(monkeypatch):
-    monkeypatch.setattr(writer, "PICTURES_IN_SHARD", 2)
+    monkeypatch.setattr(cache, "PICTURES_IN_SHARD", 2)
     pictures = {str(n): random_regions(n) for n in range(5)}
     write_store("linked", pictures)
     assert [path.stat().st_nlink for path in Path("linked/shards").iterdir()] == [2, 2, 2]
@@ -90,19 +89,19 @@ def test_a_damaged_shard_is_named_and_never_reused(damage):
     shard.write_bytes(damage(shard.read_bytes()))
     with pytest.raises(InputError, match=f"{shard.name} is missing or damaged"):
         FeatureStore("store")["a"]
-    shutil.move("store-pool", writer.pool_folder("pool"))
-    with writer.open_pool("pool") as pool:
+    shutil.move("store-pool", cache.cache_folder_of("pool"))
+    with cache.open_cache("pool") as pool:
         assert "key0" not in pool
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:50], lambda data: data[:-1] + b"x"])
 def test_a_damaged_picture_that_awaits_its_shard_is_never_reused(damage):
-    with writer.open_pool("pool") as pool:
+    with cache.open_cache("pool") as pool:
         for key in ("sound", "damaged"):
             pool.add(key, encode_record(random_regions(0)))
-    path = pool.folder / "loose/damaged"
+    path = pool.folder / "pending/damaged"
     path.write_bytes(damage(path.read_bytes()))
-    with writer.open_pool("pool") as pool:
+    with cache.open_cache("pool") as pool:
         assert ("sound" in pool, "damaged" in pool) == (True, False)
 
 

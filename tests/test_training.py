@@ -14,8 +14,8 @@ from vqa_pipeline.batching.loader import Examples, Targets, make_batch
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
-from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.inference.manifest import Card
+from vqa_pipeline.features.layout import ExtractorId
+from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
@@ -27,9 +27,9 @@ from vqa_pipeline.text.tokens import encode
 from vqa_pipeline.training.finetune import (
     PARTS,
     Vocabularies,
-    carried_network,
-    carried_settings,
     freeze,
+    transfer_network,
+    transfer_settings,
 )
 from vqa_pipeline.training.loop import epoch_order, train
 from vqa_pipeline.training.settings import Part, TrainSettings
@@ -60,7 +60,7 @@ def fit(store, name="cross_memory", checkpoints=None, **changes):
         None,
         Checkpoint(checkpoints or Path(tempfile.mkdtemp(dir="."))),
     )
-    card = Card(
+    manifest = ModelManifest(
         model=model.model_dump(),
         sizes=sizes,
         tokeniser="mcan",
@@ -72,7 +72,7 @@ def fit(store, name="cross_memory", checkpoints=None, **changes):
         words=WORDS,
         answers=ANSWERS,
     )
-    return SavedModel(card, network, examples.fingerprints(WORDS, {}))
+    return SavedModel(manifest, network, examples.fingerprints(WORDS, {}))
 
 
 def score(model, store, **changes):
@@ -110,7 +110,7 @@ def test_a_saved_model_scores_with_its_controls_and_its_overlap(tmp_path):
 def test_a_model_refuses_other_features_and_damaged_weights(tmp_path):
     model = fit(write_store("store", PICTURES), epochs=1)
     with pytest.raises(InputError, match=r"another extractor .* differ in settings"):
-        score(model, write_store("other", PICTURES, Extractor("grid", 1, None, {"cells": 3})))
+        score(model, write_store("other", PICTURES, ExtractorId("grid", 1, None, {"cells": 3})))
     model.save(tmp_path / "model")
     weights = tmp_path / "model/weights.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"1234")
@@ -148,7 +148,7 @@ def test_multiple_choice_gives_the_best_candidate_as_it_is_written(name):
 def test_rows_are_carried_over_by_their_strings():
     saved = fit(write_store("store", PICTURES), epochs=1)
     words, answers, vectors = ["PAD", "UNK", "new", "what"], ["emu", "dog", "ant"], torch.ones(4, 4)
-    new = carried_network(
+    new = transfer_network(
         saved, saved.network.settings, Vocabularies(words, vectors, answers)
     ).state_dict()
     old = saved.network.state_dict()
@@ -164,7 +164,7 @@ def test_rows_are_carried_over_by_their_strings():
 def test_a_carried_model_gives_its_old_answers_their_old_logits(name):
     saved = fit(write_store("store", PICTURES), name, epochs=2)
     new = Vocabularies(["PAD", "UNK", "new", "what"], torch.ones(4, 4), ["emu", "dog", "ant"])
-    network = carried_network(saved, saved.network.settings, new).eval()
+    network = transfer_network(saved, saved.network.settings, new).eval()
     before, after = (
         model(make_batch(encode(["what"], words, 3, "mcan"), [PICTURES["cat"]]))[0]
         for model, words in ((saved.network.eval(), WORDS), (network, new.words))
@@ -175,9 +175,9 @@ def test_a_carried_model_gives_its_old_answers_their_old_logits(name):
 def test_fine_tuning_refuses_another_model_and_freezing_a_part_that_is_not_there():
     saved = fit(write_store("store", PICTURES), "butd", epochs=1)
     with pytest.raises(InputError, match=r"is cross_memory, but train\.init_from holds a butd"):
-        carried_settings(saved, ModelSettings.read(DEMO))
+        transfer_settings(saved, ModelSettings.read(DEMO))
     with pytest.raises(InputError, match=r"is mcan, but train\.init_from holds a cross_memory"):
-        carried_settings(
+        transfer_settings(
             fit(write_store("store", PICTURES), epochs=1), ModelSettings.read(compose("mcan-small"))
         )
     with pytest.raises(InputError, match="names decoder, which butd has not"):
@@ -262,12 +262,12 @@ def test_weights_are_as_readable_as_other_files_and_a_lack_of_room_is_named(tmp_
             model.save(tmp_path / "model")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert SavedModel.load(tmp_path / "model").card.answers == ANSWERS
+    assert SavedModel.load(tmp_path / "model").manifest.answers == ANSWERS
 
 
 def test_a_model_folder_from_a_later_release_is_refused(tmp_path):
     fit(write_store("store", PICTURES), epochs=1).save(tmp_path / "model")
-    card = tmp_path / "model/model.json"
-    card.write_text(card.read_text().replace('"version": 3', '"version": 99'))
+    manifest = tmp_path / "model/model.json"
+    manifest.write_text(manifest.read_text().replace('"version": 3', '"version": 99'))
     with pytest.raises(InputError, match="model folder of version 99"):
         SavedModel.load(tmp_path / "model")

@@ -19,7 +19,7 @@ from vqa_pipeline.features.record import Regions, as_stored
 from vqa_pipeline.inference.explain import Prediction, explain
 from vqa_pipeline.inference.export import captioner_in, extractor_for, require_width
 from vqa_pipeline.inference.saved_model import SavedModel
-from vqa_pipeline.io.images import GivenPicture, bytes_of, decode_picture, naming, upright_rgb
+from vqa_pipeline.io.images import ImageLike, bytes_of, decode_picture, naming, upright_rgb
 from vqa_pipeline.io.limits import MAX_TEXT_LENGTH
 from vqa_pipeline.runtime.device import choose_hardware
 from vqa_pipeline.text.tokens import tokenise
@@ -42,7 +42,7 @@ class Predictor:
         code: str | None = None,
     ) -> None:
         self.model = SavedModel.load(Path(model), code)
-        self.extractor = extractor_for(Path(model), self.model.card, extractor)
+        self.extractor = extractor_for(Path(model), self.model.manifest, extractor)
         self.model.network.to(choose_hardware("float32").device)
         settings = self.model.network.settings
         self.descriptions = settings.descriptions if settings.text == "description" else None
@@ -55,7 +55,7 @@ class Predictor:
         )
 
     def ask(
-        self, picture: GivenPicture, question: str, top: int = 5, description: str = ""
+        self, picture: ImageLike, question: str, top: int = 5, description: str = ""
     ) -> Prediction:
         """`picture` is a path, a file's bytes or a Pillow image. The last one is remembered.
 
@@ -64,7 +64,7 @@ class Predictor:
         self.check(question, description)
         return self.answer([self.regions(picture)], [question], top, [description])[0]
 
-    def regions(self, picture: GivenPicture) -> Regions:
+    def regions(self, picture: ImageLike) -> Regions:
         with naming(picture):
             if isinstance(picture, Image.Image):
                 pixels = upright_rgb(picture.copy())
@@ -93,7 +93,7 @@ class Predictor:
                 raise InputError(f"the {kind} has more than {MAX_TEXT_LENGTH:,} characters")
             if text.encode(errors="replace").decode() != text:
                 raise InputError(f"the {kind} is not valid UTF-8")
-        if not tokenise(question, self.model.card.tokeniser):
+        if not tokenise(question, self.model.manifest.tokeniser):
             raise InputError("the question has no words")
         if description and not self.descriptions:
             raise InputError("this model reads no description")
@@ -105,7 +105,7 @@ class Predictor:
 
     def _extract(self, picture: Image.Image) -> Regions:
         regions = as_stored(self.extractor(picture))
-        require_width(regions, self.model.card)
+        require_width(regions, self.model.manifest)
         if self._captioner:
             return _Captioned(**vars(regions), caption=self._captioner.caption(picture).text)
         return regions

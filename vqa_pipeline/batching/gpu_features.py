@@ -17,15 +17,13 @@ PICTURES_IN_A_COPY = 512
 
 
 @dataclass(frozen=True)
-class ResidentRegions:
+class DeviceRegions:
     features: Tensor  # [1 + regions, feature width] float16; row 0 is for filler
     boxes: Tensor  # [1 + regions, 4]
     first_rows: np.ndarray  # for each row of the store
 
     @classmethod
-    def of(
-        cls, store: FeatureStore, pictures: np.ndarray, device: torch.device
-    ) -> "ResidentRegions":
+    def of(cls, store: FeatureStore, pictures: np.ndarray, device: torch.device) -> "DeviceRegions":
         counts = store.region_counts[pictures].astype(np.int64)
         first_rows = np.zeros(len(store), np.int64)
         first_rows[pictures] = 1 + np.cumsum(counts) - counts

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from vqa_pipeline.batching.gpu_features import ResidentRegions, has_room_for, stack_regions
+from vqa_pipeline.batching.gpu_features import DeviceRegions, has_room_for, stack_regions
 from vqa_pipeline.batching.shapes import Shape
 from vqa_pipeline.batching.texts import Texts
 from vqa_pipeline.errors import InputError
@@ -32,7 +32,7 @@ class Examples:
     pictures: np.ndarray  # [questions] rows of the store
     token_ids: np.ndarray  # [questions, max_tokens]
     texts: Texts | None = None
-    resident: ResidentRegions | None = None
+    resident: DeviceRegions | None = None
 
     @classmethod
     def of(cls, table: pa.Table, store: FeatureStore, texts: Texts | None = None) -> "Examples":
@@ -63,7 +63,7 @@ class Examples:
         pictures = np.unique(self.pictures)
         if self.resident or not has_room_for(self.store, pictures, hardware):
             return self
-        return replace(self, resident=ResidentRegions.of(self.store, pictures, hardware.device))
+        return replace(self, resident=DeviceRegions.of(self.store, pictures, hardware.device))
 
     def counts(self, questions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of words and of regions, each in the shape of `questions`."""

@@ -12,9 +12,9 @@ import torch
 from torch import nn
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.features.cache import ShardPool, open_pool
+from vqa_pipeline.features.cache import FeatureCache, open_cache
 from vqa_pipeline.features.record import Regions, decode_record, encode_record
-from vqa_pipeline.inference.manifest import EncoderIdentity
+from vqa_pipeline.inference.manifest import EncoderId
 from vqa_pipeline.io.files import read_json
 from vqa_pipeline.io.hashing import hash_file, hash_of
 from vqa_pipeline.io.hub import ENCODER_FILES, encoder_files, local_encoder, split_revision
@@ -35,7 +35,7 @@ class TextEncoder:
     def __init__(self, name: str, folder: Path, revision: str | None = None) -> None:
         self.name, self.folder, self.files = name, folder, encoder_files(folder)
         hashes = {file.name: hash_file(file) for file in self.files}
-        self.identity = EncoderIdentity(hash_of(hashes), revision)
+        self.identity = EncoderId(hash_of(hashes), revision)
         config = read_json(folder / "config.json", dict)
         self.width: int = config.get("hidden_size") or self._loaded[1].config.hidden_size
 
@@ -77,11 +77,11 @@ class TextEncoder:
                 states = states.mean(1, keepdim=True) if how.pooled else states
                 yield from zip(some, states.half().cpu().numpy(), strict=True)
 
-    def kept(self, texts: Sequence[str], how: Encoding) -> "KeptEncodings":
+    def kept(self, texts: Sequence[str], how: Encoding) -> "CachedEncodings":
         """Only texts that this workspace has never encoded in this way are encoded now."""
         keys = [hash_of(text)[:32] for text in texts]
         text_of = dict(zip(keys, texts, strict=True))
-        with open_pool(hash_of([self.identity.sha256, how, hash_file(__file__)])[:32]) as pool:
+        with open_cache(hash_of([self.identity.sha256, how, hash_file(__file__)])[:32]) as pool:
             missing = sum(key not in pool for key in text_of)
             print(f"Encoding {missing:,} of {len(text_of):,} texts with {self.name}")
             with progress(range(missing), "Encoding", "texts") as bar:
@@ -91,8 +91,8 @@ class TextEncoder:
                         no_boxes = np.zeros((len(vectors), 4))
                         pool.add(new[n], encode_record(Regions(vectors, no_boxes, 0, 0)))
                         bar.update()
-                    pool.seal(members)
-        return KeptEncodings(pool, keys)
+                    pool.flush(members)
+        return CachedEncodings(pool, keys)
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -127,8 +127,8 @@ class TextEncoder:
 
 
 @dataclass(frozen=True)
-class KeptEncodings:
-    pool: ShardPool
+class CachedEncodings:
+    pool: FeatureCache
     keys: list[str]
 
     def __len__(self) -> int:

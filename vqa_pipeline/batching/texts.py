@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from vqa_pipeline.batching.text_encoder import Encoding, KeptEncodings, TextEncoder
+from vqa_pipeline.batching.text_encoder import CachedEncodings, Encoding, TextEncoder
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.text.tokens import count_words, encode, list_words, tokenise
 
@@ -14,7 +14,7 @@ TOKENISER, MOST_TOKENS = "unicode", 512
 
 @dataclass(frozen=True)
 class Texts:
-    distinct: list[np.ndarray] | KeptEncodings  # each [tokens, width], or word ids [tokens]
+    distinct: list[np.ndarray] | CachedEncodings  # each [tokens, width], or word ids [tokens]
     numbers: np.ndarray  # [questions] into those
     of_pictures: bool
     static_places: int | None = None
@@ -48,7 +48,7 @@ class TextReader:
 
     def _encode(
         self, texts: list[str], how: Encoding, keep: bool
-    ) -> list[np.ndarray] | KeptEncodings:
+    ) -> list[np.ndarray] | CachedEncodings:
         if not self.encoder:
             ids = encode(texts, self.words, how.most_tokens, TOKENISER).astype(np.int64)
             return [row[:length] for row, length in zip(ids, count_words(ids), strict=True)]

@@ -13,7 +13,7 @@ from vqa_pipeline.captioning.settings import DATA, MOST_BEAMS, CaptionerSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.record import Regions, as_stored
 from vqa_pipeline.inference.manifest import CAPTIONER_FILE
-from vqa_pipeline.io.images import GivenPicture, open_picture
+from vqa_pipeline.io.images import ImageLike, open_picture
 from vqa_pipeline.params import PARAMS
 
 __all__ = ["Caption", "Captioner"]
@@ -33,14 +33,14 @@ class Captioner:
         self.model = SavedCaptioner.load(Path(model))
         if Path(model).resolve() == (DATA / "model").resolve() and PARAMS.exists():
             beam = beam or CaptionerSettings.read().beam  # which training knows nothing of
-        self.model = self.model.with_beam(beam or self.model.card.beam)
+        self.model = self.model.with_beam(beam or self.model.manifest.beam)
 
-    def caption(self, picture: GivenPicture) -> Caption:
+    def caption(self, picture: ImageLike) -> Caption:
         """`picture` is a path, a file's bytes or a Pillow image."""
         return next(self.captions([self.extract(picture)]))
 
-    def extract(self, picture: GivenPicture) -> Regions:
-        return as_stored(self.model.trunk(open_picture(picture)))
+    def extract(self, picture: ImageLike) -> Regions:
+        return as_stored(self.model.stem(open_picture(picture)))
 
     def captions(self, extracted: Iterable[Regions]) -> Iterator[Caption]:
         """In batches, of what `extract` gave."""

@@ -21,14 +21,14 @@ class Caption:
 
 
 def decode(model: SavedCaptioner, pictures: Iterable[Regions]) -> Iterator[Caption]:
-    card, waiting = model.card, iter(pictures)
+    manifest, waiting = model.manifest, iter(pictures)
     while some := list(islice(waiting, PICTURES_AT_ONCE)):
         with torch.no_grad():
-            seen = model.network.see(as_maps(some).to(model.trunk.hardware.device))
+            seen = model.network.see(as_maps(some).to(model.stem.hardware.device))
         for ids, score in zip(
-            *beam_search(model.network, seen, card.beam, card.max_words), strict=True
+            *beam_search(model.network, seen, manifest.beam, manifest.max_words), strict=True
         ):
-            yield Caption(" ".join(card.words[word] for word in ids), round(score, 4))
+            yield Caption(" ".join(manifest.words[word] for word in ids), round(score, 4))
 
 
 def caption_store(

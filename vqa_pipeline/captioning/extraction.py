@@ -1,4 +1,4 @@
-"""Filling a store with the trunk's maps."""
+"""Filling a store with the stem's maps."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,12 +6,12 @@ from pathlib import Path
 from vqa_pipeline.captioning.settings import PictureSettings
 from vqa_pipeline.datasets.image_index import Picture
 from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
-from vqa_pipeline.extractors.vgg_stem import Trunk
+from vqa_pipeline.extractors.vgg_stem import VggStem
 
 
 def extract_maps(
-    folder: Path, pictures: Sequence[Picture], trunk: Trunk, settings: PictureSettings
+    folder: Path, pictures: Sequence[Picture], stem: VggStem, settings: PictureSettings
 ) -> str:
     """Returns the pool's name."""
     policy = FaultPolicy(settings.unreadable == "skip", "set captioner.picture.unreadable to skip")
-    return extract_store(folder, pictures, trunk, settings.precision, policy)
+    return extract_store(folder, pictures, stem, settings.precision, policy)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from vqa_pipeline.captioning.picture_network import PictureNetwork
 from vqa_pipeline.captioning.settings import LayerSettings
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn
 from vqa_pipeline.text.tokens import PAD
 
 BOUNDARY = PAD  # the word before a caption's first, and after its last
@@ -56,7 +56,7 @@ class MultimodalRnn(nn.Module):
     def read(self, words: Tensor) -> tuple[Tensor, Tensor]:
         """w_t and h_t, each [C, L, its width]"""
         w = self.dropout(self.embedding(words))
-        return w, self.dropout(recur(self.recurrent, w))
+        return w, self.dropout(run_rnn(self.recurrent, w))
 
     def predict(self, w: Tensor, h: Tensor, seen: Tensor) -> Tensor:
         m = 1.7159 * (2 / 3 * (self.from_text(w, h) + seen)).tanh()  # eq. 5-6

@@ -30,15 +30,15 @@ def score_captioners(
     results = grouped.rename_columns({"caption_list": "references"})
     image_ids = results["image_id"].to_pylist()
     scorer = CaptionScorer(results["references"].to_pylist(), meteor)
-    short = short_captions(table.filter(store.has_pictures_of(table)), models[0].card.max_words)
+    short = short_captions(table.filter(store.has_pictures_of(table)), models[0].manifest.max_words)
 
     def scored(model: SavedCaptioner) -> tuple[list[str], dict[str, float]]:
         described = caption_store(model.with_beam(beam), store, image_ids)
         captions = [described.get(image_id, "") for image_id in image_ids]
         scores = scorer.scores(captions)
         if short[0]:
-            examples = CaptionExamples.of(store, *short, model.card.words)
-            hardware = replace(model.trunk.hardware, dtype=torch.float32)
+            examples = CaptionExamples.of(store, *short, model.manifest.words)
+            hardware = replace(model.stem.hardware, dtype=torch.float32)
             scores["perplexity"] = perplexity(model.network, examples, hardware)
         return captions, scores
 

@@ -40,7 +40,7 @@ def score_saved_model(folder: Path, split: str | None, code: str | None) -> dict
     settings = settings.model_copy(update={"split": split or settings.split})
     if settings.split is None:
         raise InputError("evaluate.split is null; choose a split with --split")
-    extractor = model.card.extractor
+    extractor = model.manifest.extractor
     run_dvc("repro", "extract_features" if extractor.kind == "files" else "images")
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
     if split == "all":

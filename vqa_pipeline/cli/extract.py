@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vqa_pipeline.datasets.image_index import all_pictures
 from vqa_pipeline.errors import InputError, some_of
-from vqa_pipeline.extractors.extract import PictureExtractor, load_extractor
+from vqa_pipeline.extractors.extract import Extractor, load_extractor
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
 from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
 from vqa_pipeline.extractors.settings import FeatureSettings
@@ -44,7 +44,7 @@ def _is_empty_or_a_store(folder: Path) -> bool:
     return not files or others == {folder / layout.MANIFEST_FILE, folder / layout.INDEX_FILE}
 
 
-def workspace_extractor() -> PictureExtractor:
+def workspace_extractor() -> Extractor:
     """The extractor that params.yaml describes. Only a trained detector needs any stage to run."""
     plan, settings = Plan.of(read_yaml(PARAMS)), FeatureSettings.read()
     if plan.feature_source == "files":

@@ -9,8 +9,8 @@ from torch import Tensor
 from vqa_pipeline.datasets.vqa import read_split
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.controls import fingerprint_texts
-from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.inference.manifest import Card
+from vqa_pipeline.features.layout import ExtractorId
+from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.files import require_free
 from vqa_pipeline.io.hashing import hash_file
@@ -49,12 +49,12 @@ def import_checkpoint(
     if tuple(words[:2]) != SPECIAL_WORDS:
         raise InputError(f"--words ({word_file}) must number PAD 0 and UNK 1, as MCAN does")
 
-    card = Card(
+    manifest = ModelManifest(
         model=network.settings.as_read(),
         sizes=network.sizes,
         tokeniser="mcan",
         max_tokens=MAX_TOKENS,
-        extractor=Extractor("files", 1, None, {"extractor": features}),
+        extractor=ExtractorId("files", 1, None, {"extractor": features}),
         train={"splits": []},
         knows_its_training=False,
         commonest_answer="yes" if "yes" in answers else answers[0],  # as in VQA v2
@@ -62,7 +62,7 @@ def import_checkpoint(
         words=words,
         answers=answers,
     )
-    SavedModel(card, network, fingerprint_texts([], [], {})).save(folder.resolve())
+    SavedModel(manifest, network, fingerprint_texts([], [], {})).save(folder.resolve())
 
 
 def _read_state(source: Input) -> Mapping[str, Tensor]:

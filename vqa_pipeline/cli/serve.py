@@ -39,7 +39,7 @@ def serve(model: Path, extractor: str | None, code: str | None, host: str, port:
             return render("answer.html", prediction=prediction, picture=data_address(drawn))
 
         with gradio.Blocks(title="vqa-pipeline", analytics_enabled=False) as page:
-            gradio.HTML(render("heading.html", card=predictor.model.card))
+            gradio.HTML(render("heading.html", manifest=predictor.model.manifest))
             with gradio.Row():
                 with gradio.Column(scale=2):
                     picture = gradio.Image(

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqa_pipeline.datasets import visual_genome, vizwiz
-from vqa_pipeline.datasets import vqa as vqa_json
+from vqa_pipeline.datasets import visual_genome, vizwiz, vqa
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS, join_records
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.datasets.splits import held_out
-from vqa_pipeline.datasets.table import rows as own_table
+from vqa_pipeline.datasets.table import rows
 from vqa_pipeline.errors import InputError, some_of
 from vqa_pipeline.io.limits import MAX_TEXT_LENGTH, require_few_questions
 from vqa_pipeline.io.parquet import splits_of
@@ -64,13 +63,13 @@ def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
     """One file's records, with the columns of the picture list beside them."""
     source = settings.required(split, "questions")
     if settings.format == "table":
-        table = own_table.read_split(split, source, settings.columns)
+        table = rows.read_split(split, source, settings.columns)
     elif settings.format == "vizwiz":
         table = vizwiz.read_split(split, source)
     elif settings.format == "visual_genome":
         table = visual_genome.read_split(split, source)
     else:
-        table = vqa_json.read_split(split, source, settings.input(split, "annotations"))
+        table = vqa.read_split(split, source, settings.input(split, "annotations"))
     _require_within_limits(table, source)
     table = table.append_column("name", table["image_id"])
     if settings.format != "table":

@@ -38,11 +38,11 @@ def evaluate(
 ) -> Evaluation:
     """Score `settings.split`, and answer the test split if there is one."""
     model.require_extractor_of(store)
-    card, evaluation = model.card, Evaluation()
+    manifest, evaluation = model.manifest, Evaluation()
 
     def answer_split(split: str, rows: pa.Table) -> tuple[Answerer, list[str]]:
         token_ids = encode(
-            rows["question"].to_pylist(), card.words, card.max_tokens, card.tokeniser
+            rows["question"].to_pylist(), manifest.words, manifest.max_tokens, manifest.tokeniser
         )
         suited = for_answering(hardware, settings.precision, model.network, len(rows))
         print(f"Answering {len(rows):,} questions on {suited}")
@@ -63,22 +63,22 @@ def evaluate(
             blind = answerer("With wrong pictures", settings.seed)
             summary["shuffled_images"] = scorer.overall(blind)
         if taught := [
-            s for s in card.train["splits"] if s != settings.split and has_answers(table, s)
+            s for s in manifest.train["splits"] if s != settings.split and has_answers(table, s)
         ]:
             guesses = question_only(in_splits(table, taught, ""), rows, is_literal(table))
             summary["question_only"] = scorer.overall(guesses)
-        summary["prior"] = scorer.overall([card.commonest_answer] * len(rows))
-        summary["features"] = card.extractor.kind
-        fingerprints = examples.fingerprints(card.words, appearances)
+        summary["prior"] = scorer.overall([manifest.commonest_answer] * len(rows))
+        summary["features"] = manifest.extractor.kind
+        fingerprints = examples.fingerprints(manifest.words, appearances)
         summary |= count_overlap(fingerprints, model.trained_on)
-        if not card.knows_its_training:
+        if not manifest.knows_its_training:
             summary["training_data"] = "unknown"
         if is_all_trained_on(fingerprints, model.trained_on):
             summary["split"] += " (trained on)"
         if store.manifest.skipped:
             summary["skipped_pictures"] = len(store.manifest.skipped)
             summary["skipped_questions"] = len(rows) - len(examples)
-            summary["skipped_training_questions"] = card.skipped_questions
+            summary["skipped_training_questions"] = manifest.skipped_questions
     if answer_test and settings.split != "test" and "test" in splits_of(table):
         answer_split("test", in_splits(table, ["test"], "dataset"))
     return evaluation

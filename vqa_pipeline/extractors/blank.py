@@ -3,14 +3,14 @@
 import numpy as np
 from PIL import Image
 
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.runtime.device import Hardware
 
 
 class BlankExtractor:
     def __init__(self, hardware: Hardware) -> None:
-        self.identity, self.hardware = Extractor("none", 1, None, {}), hardware
+        self.identity, self.hardware = ExtractorId("none", 1, None, {}), hardware
         self.object_names: list[str] = []
         self.attribute_names: list[str] = []
 

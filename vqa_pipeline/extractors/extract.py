@@ -15,9 +15,9 @@ from vqa_pipeline.datasets.image_index import Picture, read_in_turn
 from vqa_pipeline.errors import PictureError
 from vqa_pipeline.extractors.precision import Agreement
 from vqa_pipeline.extractors.settings import FeatureSettings, require_detectron2
-from vqa_pipeline.features import cache as writer
-from vqa_pipeline.features.cache import VERDICT_FILE, ShardPool, pool_folder
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features import cache
+from vqa_pipeline.features.cache import VERDICT_FILE, FeatureCache, cache_folder_of
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Regions, encode_record
 from vqa_pipeline.io.files import read_json, write_json
 from vqa_pipeline.io.hashing import hash_file, hash_of
@@ -44,8 +44,8 @@ GRID_FILE = "grid.safetensors"
 PICTURES_CHECKED, PICTURES_AT_ONCE_ON_A_GPU = 4, 4
 
 
-class PictureExtractor(Protocol):
-    identity: Extractor
+class Extractor(Protocol):
+    identity: ExtractorId
     hardware: Hardware
     object_names: list[str]
     attribute_names: list[str]
@@ -53,7 +53,7 @@ class PictureExtractor(Protocol):
     def __call__(self, picture: Image.Image) -> Regions: ...
 
 
-def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> PictureExtractor:
+def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> Extractor:
     """A grid network's weights are those in `detector`, if an export has put them there."""
     hardware = choose_hardware(settings.precision)
     if source == "none":
@@ -71,16 +71,14 @@ def load_extractor(source: str, settings: FeatureSettings, detector: Path) -> Pi
     return RegionExtractor(detector, settings, hardware)
 
 
-def pool_name(identity: Extractor, precision: str) -> str:
+def cache_name(identity: ExtractorId, precision: str) -> str:
     """Stands for an extractor's weights, the settings that it uses, and its code."""
     names = (*ALWAYS_DECIDING, *DECIDING_MODULES[identity.kind])
     code = [hash_file(str(import_module(f"vqa_pipeline.{name}").__file__)) for name in names]
     return hash_of([identity.unpinned(), precision, code])[:32]
 
 
-def settle_precision(
-    pool: ShardPool, pictures: Sequence[Picture], extractor: PictureExtractor
-) -> None:
+def settle_precision(pool: FeatureCache, pictures: Sequence[Picture], extractor: Extractor) -> None:
     """Keep bfloat16 only if it agrees with float32 on the first pictures that a pool gets."""
     reduced, verdict = extractor.hardware, pool.folder / VERDICT_FILE
     exact = replace(reduced, dtype=torch.float32)
@@ -112,7 +110,7 @@ def _readable(pictures: Sequence[Picture]) -> Iterator[Image.Image]:
 
 
 def extract_missing(
-    pool: ShardPool, pictures: Sequence[Picture], extractor: PictureExtractor, skip: bool
+    pool: FeatureCache, pictures: Sequence[Picture], extractor: Extractor, skip: bool
 ) -> dict[str, str]:
     """Extract the pictures that are new to the pool. Returns the faults, by key."""
     by_key = {picture.key: picture for picture in pictures}
@@ -131,15 +129,15 @@ def extract_missing(
             # Either way the shards are the same after an interruption.
             if skip or all(key in pool for key in members):
                 ready += [key for key in members if key in pool]
-            if len(ready) >= writer.PICTURES_IN_SHARD:
-                pool.seal(ready[: writer.PICTURES_IN_SHARD])
-                del ready[: writer.PICTURES_IN_SHARD]
-    pool.seal(ready)
+            if len(ready) >= cache.PICTURES_IN_SHARD:
+                pool.flush(ready[: cache.PICTURES_IN_SHARD])
+                del ready[: cache.PICTURES_IN_SHARD]
+    pool.flush(ready)
     return faults
 
 
 def extract_into(
-    pool: ShardPool, pictures: Sequence[Picture], extractor: PictureExtractor
+    pool: FeatureCache, pictures: Sequence[Picture], extractor: Extractor
 ) -> Iterator[str | None]:
     """Add each picture to the pool, and yield what was wrong with it.
 
@@ -160,9 +158,12 @@ def extract_into(
     return map_ahead(extract, read_in_turn(pictures), threads)
 
 
-def extract_share(pictures: Sequence[Picture], extractor: PictureExtractor, precision: str) -> None:
+def extract_share(pictures: Sequence[Picture], extractor: Extractor, precision: str) -> None:
     """One rank's part. The process that launched it holds the pool, seals it and reports faults."""
-    rank, pool = Rank.current(), ShardPool(pool_folder(pool_name(extractor.identity, precision)))
+    rank, pool = (
+        Rank.current(),
+        FeatureCache(cache_folder_of(cache_name(extractor.identity, precision))),
+    )
     if precision == "auto":
         settle_precision(pool, pictures, extractor)
     distinct = list({picture.key: picture for picture in pictures}.values())

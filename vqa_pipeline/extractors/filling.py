@@ -15,17 +15,16 @@ from vqa_pipeline.datasets.image_files import number_in, without_extension
 from vqa_pipeline.datasets.image_index import Picture
 from vqa_pipeline.errors import InputError, some_of
 from vqa_pipeline.extractors.settings import FeatureSettings
-from vqa_pipeline.features import import_formats as foreign
-from vqa_pipeline.features import importing, record
-from vqa_pipeline.features.cache import open_pool
+from vqa_pipeline.features import import_formats, importing, record
+from vqa_pipeline.features.cache import open_cache
 from vqa_pipeline.features.import_formats import FileSettings
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.io import safe_pickle as plain_pickles
 from vqa_pipeline.io.hashing import hash_file, hash_of
 from vqa_pipeline.io.resources import stamp
 
 if TYPE_CHECKING:
-    from vqa_pipeline.extractors.extract import PictureExtractor
+    from vqa_pipeline.extractors.extract import Extractor
 
 QuestionsAbout = Callable[[Collection[str]], dict[str, list[str]]]
 
@@ -68,15 +67,15 @@ class FaultPolicy:
 def extract_store(
     folder: Path,
     pictures: Sequence[Picture],
-    extractor: "PictureExtractor",
+    extractor: "Extractor",
     precision: str,
     policy: FaultPolicy,
     helpers: Callable[[], None] | None = None,
 ) -> str:
     """`helpers` runs other processes that fill the pool first. Returns the pool's name."""
-    from vqa_pipeline.extractors.extract import extract_missing, pool_name, settle_precision
+    from vqa_pipeline.extractors.extract import cache_name, extract_missing, settle_precision
 
-    with open_pool(name := pool_name(extractor.identity, precision)) as pool:
+    with open_cache(name := cache_name(extractor.identity, precision)) as pool:
         if precision == "auto":
             settle_precision(pool, pictures, extractor)
         if helpers and not all(picture.key in pool for picture in pictures):
@@ -98,15 +97,22 @@ def import_store(
     policy: FaultPolicy,
 ) -> str:
     """Returns the pool's name."""
-    files = foreign.list_feature_files(settings)
+    files = import_formats.list_feature_files(settings)
     content = hash_of([settings.format, stamped := stamp("features", files)])
     # Such files do not say what made them. Unless the user does, they match only themselves.
     known_by = {"extractor": settings.extractor} if settings.extractor else {"content": content}
-    deciding = (foreign, importing, record, picture_files, plain_pickles, sys.modules[__name__])
+    deciding = (
+        import_formats,
+        importing,
+        record,
+        picture_files,
+        plain_pickles,
+        sys.modules[__name__],
+    )
     code = [hash_file(str(module.__file__)) for module in deciding]
     keys = dict(zip(listed["image_id"].to_pylist(), listed["key"].to_pylist(), strict=True))
-    with open_pool(name := hash_of([content, numbered, code])[:32]) as pool:
-        entries = foreign.read_entries(settings.format, files)
+    with open_cache(name := hash_of([content, numbered, code])[:32]) as pool:
+        entries = import_formats.read_entries(settings.format, files)
         try:
             faults = importing.import_missing(
                 pool, entries, set(keys.values()), _matcher(listed, numbered)
@@ -114,9 +120,11 @@ def import_store(
         finally:
             if stamp("features", files) != stamped:
                 shutil.rmtree(pool.folder)  # it is named after content that it may not hold
-                raise InputError(f"{foreign.PARAMETER} changed while it was read; run `dvc repro`")
+                raise InputError(
+                    f"{import_formats.PARAMETER} changed while it was read; run `dvc repro`"
+                )
         kept, skipped = policy.apply(keys, faults)
-        pool.write_store(folder, kept, Extractor("files", 1, None, known_by), skipped=skipped)
+        pool.write_store(folder, kept, ExtractorId("files", 1, None, known_by), skipped=skipped)
     return name
 
 

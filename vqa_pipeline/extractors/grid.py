@@ -12,7 +12,7 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.cells import cells_as_regions, normalised_pixels
 from vqa_pipeline.extractors.imagenet import load_imagenet
 from vqa_pipeline.extractors.settings import GridSettings
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.runtime.device import Hardware
 
@@ -27,7 +27,7 @@ class GridExtractor:
         network, pinned = load_imagenet(settings.network, "features.grid.network", saved)
         weights = hashlib.sha256(safetensors.torch.save(network.state_dict())).hexdigest()
         in_use = settings.model_dump(exclude_defaults=True) | {"network": pinned}
-        self.identity = Extractor("grid", 1, weights, in_use)
+        self.identity = ExtractorId("grid", 1, weights, in_use)
         self.network = network.to(hardware.device, memory_format=torch.channels_last)
         self._require_feature_map()
 

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.import_formats import FileSettings
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.params import Precision, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -43,7 +43,7 @@ class FeatureSettings(Settings):
             )
         return self
 
-    def as_used_by(self, extractor: Extractor) -> Self:
+    def as_used_by(self, extractor: ExtractorId) -> Self:
         """These settings, changed to those that made a saved model's features."""
         if extractor.kind == "grid":
             return self.model_copy(update={"grid": GridSettings(**extractor.settings)})

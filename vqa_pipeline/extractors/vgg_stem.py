@@ -1,7 +1,7 @@
 """The frozen start of the captioner's picture network, whose result is cached in a store.
 
 For VGG-16 that is everything up to the first 14 x 14 x 512 convolution. The demo's network learns
-all of its layers, so its trunk only cuts the pixels into patches.
+all of its layers, so its stem only cuts the pixels into patches.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from PIL import Image
 from torch.nn import functional
 
 from vqa_pipeline.extractors.cells import cells_as_regions, normalised_pixels
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.runtime.device import Hardware, choose_hardware
 
@@ -24,7 +24,7 @@ VGG_SIZE, SCRATCH_SIZE, PATCH = 224, 96, 4
 PATCH_VALUES = 3 * PATCH**2
 
 
-class Trunk:
+class VggStem:
     def __init__(self, network: str, hardware: Hardware, saved: Path | None = None) -> None:
         self.hardware, weights = hardware, None
         self.object_names: list[str] = []
@@ -39,7 +39,7 @@ class Trunk:
                 digest.update(np.ascontiguousarray(tensor).data)
             weights, self.layers = digest.hexdigest(), self.vgg.features[:CACHED_LAYERS]
             self.layers.to(hardware.device, memory_format=torch.channels_last)
-        self.identity = Extractor("trunk", 1, weights, {"network": network})
+        self.identity = ExtractorId("trunk", 1, weights, {"network": network})
 
     @classmethod
     def as_before(cls, network: str, precision: str, saved: Path | None = None) -> Self:

@@ -21,7 +21,7 @@ from vqa_pipeline.io.files import (
     remove_partials,
     replacing,
     replacing_folder,
-    write_described,
+    write_checksummed,
 )
 from vqa_pipeline.io.parquet import table_of, write_table
 from vqa_pipeline.io.paths import kept_work
@@ -33,30 +33,30 @@ CHECKSUM_BYTES = 8  # before a record that is not yet in a shard
 VERDICT_FILE = "keeps_bfloat16.json"
 
 
-def pool_folder(name: str) -> Path:
+def cache_folder_of(name: str) -> Path:
     return kept_work() / "features" / name
 
 
 @contextmanager
-def pool_lock(name: str) -> Iterator[Path]:
+def cache_lock(name: str) -> Iterator[Path]:
     """The folder of the workspace's pool of that name. Runs side by side take turns with it."""
-    with locked(pool_folder(name) / "lock", "another extraction"):
-        yield pool_folder(name)
+    with locked(cache_folder_of(name) / "lock", "another extraction"):
+        yield cache_folder_of(name)
 
 
 @contextmanager
-def open_pool(name: str) -> Iterator["ShardPool"]:
-    with pool_lock(name) as folder:
+def open_cache(name: str) -> Iterator["FeatureCache"]:
+    with cache_lock(name) as folder:
         _remove_unsound(folder)
-        yield ShardPool(folder)
+        yield FeatureCache(folder)
 
 
 def _remove_unsound(folder: Path) -> None:
-    for part in (folder, folder / layout.SHARD_FOLDER, folder / "loose"):
+    for part in (folder, folder / layout.SHARD_FOLDER, folder / "pending"):
         remove_partials(part)
     shards = (folder / layout.SHARD_FOLDER).glob("*.lmdb")
     unsound = [path for path in shards if layout.shard_name(path) != path.name]
-    for path in (folder / "loose").glob("*"):
+    for path in (folder / "pending").glob("*"):
         data = path.read_bytes()
         if xxhash.xxh3_64_digest(data[CHECKSUM_BYTES:]) != data[:CHECKSUM_BYTES]:
             unsound.append(path)
@@ -65,43 +65,43 @@ def _remove_unsound(folder: Path) -> None:
         path.unlink()
 
 
-class ShardPool:
+class FeatureCache:
     """Anyone may add records. Sealing them is for whoever opened the pool with its lock."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._shards, self._loose = folder / layout.SHARD_FOLDER, folder / "loose"
+        self._shards, self._pending = folder / layout.SHARD_FOLDER, folder / "pending"
         self._shards.mkdir(parents=True, exist_ok=True)
-        self._sealed: dict[str, str] = {}  # key: shard
+        self._flushed: dict[str, str] = {}  # key: shard
         for path in sorted(self._shards.glob("*.lmdb")):
             with layout.open_shard(path).begin(buffers=True) as transaction:
                 for key in transaction.cursor().iternext(values=False):
-                    self._sealed.setdefault(bytes(key).decode(), path.name)
+                    self._flushed.setdefault(bytes(key).decode(), path.name)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._sealed or (self._loose / key).exists()
+        return key in self._flushed or (self._pending / key).exists()
 
-    def is_sealed(self, key: str) -> bool:
-        return key in self._sealed
+    def is_flushed(self, key: str) -> bool:
+        return key in self._flushed
 
     def record(self, key: str) -> bytes:
-        if key not in self._sealed:
-            return (self._loose / key).read_bytes()[CHECKSUM_BYTES:]
-        with layout.open_shard(self._shards / self._sealed[key]).begin() as transaction:
+        if key not in self._flushed:
+            return (self._pending / key).read_bytes()[CHECKSUM_BYTES:]
+        with layout.open_shard(self._shards / self._flushed[key]).begin() as transaction:
             return bytes(transaction.get(key.encode(), b""))
 
     def plan_shards(self, keys: Sequence[str]) -> list[list[str]]:
         """The members of the shards still to make: the same after an interruption as before."""
-        missing = [key for key in dict.fromkeys(keys) if key not in self._sealed]
+        missing = [key for key in dict.fromkeys(keys) if key not in self._flushed]
         starts = range(0, len(missing), PICTURES_IN_SHARD)
         return [missing[start : start + PICTURES_IN_SHARD] for start in starts]
 
     def add(self, key: str, record: bytes) -> None:
         """Keep a finished picture as a file of its own, since a shard can be hours of work."""
-        with replacing(self._loose / key) as partial:
+        with replacing(self._pending / key) as partial:
             partial.write_bytes(xxhash.xxh3_64_digest(record) + record)
 
-    def seal(self, keys: Sequence[str]) -> None:
+    def flush(self, keys: Sequence[str]) -> None:
         if not keys:
             return
         # One transaction in key order and no lock file: the same records give the same bytes.
@@ -121,14 +121,14 @@ class ShardPool:
         name = layout.shard_name(self._shards / "newest")
         (self._shards / "newest").replace(self._shards / name)
         for key in keys:
-            self._sealed[key] = name
-            (self._loose / key).unlink()
+            self._flushed[key] = name
+            (self._pending / key).unlink()
 
     def write_store(
         self,
         folder: Path,
         keys: Mapping[str, str],
-        extractor: layout.Extractor,
+        extractor: layout.ExtractorId,
         object_names: Sequence[str] = (),
         attribute_names: Sequence[str] = (),
         skipped: Mapping[str, str] | None = None,
@@ -138,7 +138,7 @@ class ShardPool:
         rows = []
         first_of_width: dict[int, str] = {}
         for image_id, key in keys.items():
-            shard = self._sealed[key]
+            shard = self._flushed[key]
             with layout.open_shard(self._shards / shard).begin(buffers=True) as transaction:
                 count, width = decode_record(transaction.get(key.encode(), b"")).features.shape
             rows.append({"image_id": image_id, "key": key, "shard": shard, "regions": count})
@@ -155,7 +155,7 @@ class ShardPool:
             precision=precision,
         )
         with replacing_folder(folder) as partial:
-            for shard in {self._sealed[key] for key in keys.values()}:
+            for shard in {self._flushed[key] for key in keys.values()}:
                 link(self._shards / shard, partial / layout.SHARD_FOLDER / shard)
             write_table(partial / layout.INDEX_FILE, table_of(layout.INDEX, rows))
-            write_described(partial / layout.MANIFEST_FILE, manifest)
+            write_checksummed(partial / layout.MANIFEST_FILE, manifest)

@@ -21,7 +21,7 @@ INDEX = pa.schema(
 )
 
 
-class Extractor(msgspec.Struct, frozen=True):
+class ExtractorId(msgspec.Struct, frozen=True):
     """What made some features. Features of two extractors cannot stand in for each other.
 
     It names no source hash, device or precision, so that an upgrade strands no saved model.
@@ -32,7 +32,7 @@ class Extractor(msgspec.Struct, frozen=True):
     weights_sha256: str | None
     settings: dict[str, Any]
 
-    def unpinned(self) -> "Extractor":
+    def unpinned(self) -> "ExtractorId":
         """What two are compared by. A revision says where weights lie; their hash says which."""
         settings = {
             k: split_revision(v)[0] if k == "network" else v for k, v in self.settings.items()
@@ -43,7 +43,7 @@ class Extractor(msgspec.Struct, frozen=True):
 class Manifest(msgspec.Struct, kw_only=True):
     format: str = FORMAT
     version: int = VERSION
-    extractor: Extractor
+    extractor: ExtractorId
     feature_width: int
     object_names: list[str]
     attribute_names: list[str]

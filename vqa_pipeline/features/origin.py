@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
-from vqa_pipeline.features.cache import VERDICT_FILE, pool_folder, pool_lock
+from vqa_pipeline.features.cache import VERDICT_FILE, cache_folder_of, cache_lock
 from vqa_pipeline.features.layout import SHARD_FOLDER
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import (
     link,
-    read_described,
+    read_checksummed,
     read_json,
     replacing,
-    write_described,
+    write_checksummed,
     write_json,
 )
 
@@ -30,22 +30,22 @@ class Origin(msgspec.Struct):
 
 def write_origin(note: Path, store: Path, pool: str) -> None:
     shards = sorted(path.name for path in (store / SHARD_FOLDER).iterdir())
-    verdict = pool_folder(pool) / VERDICT_FILE
+    verdict = cache_folder_of(pool) / VERDICT_FILE
     keeps_bfloat16 = read_json(verdict, bool) if verdict.exists() else None
     with replacing(note) as partial:
-        write_described(partial, Origin(pool, shards, keeps_bfloat16))
+        write_checksummed(partial, Origin(pool, shards, keeps_bfloat16))
 
 
-def adopt_shards(note: Path, store: Path) -> None:
+def seed_from_store(note: Path, store: Path) -> None:
     """DVC deletes a store before it is made again, so this must come first."""
     if not note.exists():
         return
-    origin = read_described(note, Origin)
-    ours, theirs = pool_folder(origin.pool) / SHARD_FOLDER, store / SHARD_FOLDER
+    origin = read_checksummed(note, Origin)
+    ours, theirs = cache_folder_of(origin.pool) / SHARD_FOLDER, store / SHARD_FOLDER
     new = [name for name in origin.shards if (theirs / name).exists() > (ours / name).exists()]
     if not new:
         return
-    with pool_lock(origin.pool) as folder:
+    with cache_lock(origin.pool) as folder:
         if origin.keeps_bfloat16 is not None and not (folder / VERDICT_FILE).exists():
             write_json(folder / VERDICT_FILE, origin.keeps_bfloat16)
         for name in new:

@@ -16,7 +16,7 @@ from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.models.settings import ModelSettings
-from vqa_pipeline.runtime.device import Chunks, Hardware, release_free_memory
+from vqa_pipeline.runtime.device import AdaptiveBatchSize, Hardware, release_free_memory
 from vqa_pipeline.runtime.distributed import Rank, from_every_rank
 from vqa_pipeline.text.normalise import normalise
 
@@ -39,13 +39,13 @@ class Answerer:
         hardware: Hardware,
         descriptions: Mapping[str, str],
     ) -> None:
-        self.card, self.network = model.card, hardware.place(model.network)
+        self.manifest, self.network = model.manifest, hardware.place(model.network)
         self.hardware, self.questions = hardware, len(table)
         self.seen = np.flatnonzero(store.has_pictures_of(table))
         table = table.take(self.seen)
         self.examples = Examples.of(table, store, model.texts_of(table, store, descriptions))
         self.choices = table["choices"].to_pylist()
-        self.chunks = Chunks(BATCH_SIZE[hardware.device.type])
+        self.chunks = AdaptiveBatchSize(BATCH_SIZE[hardware.device.type])
         require_boxes(self.network.settings, self.examples)
 
     def __call__(self, title: str, shuffle: int | None = None) -> list[str]:
@@ -58,7 +58,7 @@ class Answerer:
         release_free_memory()
         # The largest first, so that each batch fits the memory that the last one freed.
         chosen = self.chunks.run(partial(self._answer, examples, own[::-1], title))
-        answers = np.full(self.questions, self.card.commonest_answer, object)
+        answers = np.full(self.questions, self.manifest.commonest_answer, object)
         for questions, theirs in from_every_rank(chosen):
             answers[self.seen[questions]] = theirs
         return answers.tolist()
@@ -77,13 +77,13 @@ class Answerer:
                 answers = list(chain.from_iterable(map(self._best_choices, logits, order)))
             else:
                 best = [scores.argmax(-1) for scores in logits]  # read last: a GPU need not wait
-                answers = [self.card.answers[index] for some in best for index in some.tolist()]
+                answers = [self.manifest.answers[index] for some in best for index in some.tolist()]
         return np.concatenate([questions[:0], *order]), answers
 
     def _best_choices(self, logits: Tensor, questions: np.ndarray) -> list[str]:
         # A last column stands for the candidates that the model has no answer for.
         scores = np.pad(logits.float().cpu().numpy(), ((0, 0), (0, 1)), constant_values=-np.inf)
-        candidates = (self.choices[question] or self.card.answers for question in questions)
+        candidates = (self.choices[question] or self.manifest.answers for question in questions)
         return [
             choices[row[[self._choice_ids[choice] for choice in choices]].argmax()]
             for row, choices in zip(scores, candidates, strict=True)
@@ -91,8 +91,8 @@ class Answerer:
 
     @cached_property
     def _choice_ids(self) -> dict[str, int]:
-        known = {answer: index for index, answer in enumerate(self.card.answers)}
-        texts = {choice for choices in self.choices for choice in choices or self.card.answers}
+        known = {answer: index for index, answer in enumerate(self.manifest.answers)}
+        texts = {choice for choices in self.choices for choice in choices or self.manifest.answers}
         return {text: known.get(normalise(text), -1) for text in texts}
 
 

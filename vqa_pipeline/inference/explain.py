@@ -66,32 +66,32 @@ def explain(
     descriptions: Sequence[str] = (),
 ) -> tuple[list[Prediction], Inspection]:
     """In float32, on the device that the network is on."""
-    card, device = model.card, next(model.network.parameters()).device
-    token_ids = encode(questions, card.words, card.max_tokens, card.tokeniser)
+    manifest, device = model.manifest, next(model.network.parameters()).device
+    token_ids = encode(questions, manifest.words, manifest.max_tokens, manifest.tokeniser)
     batch, kind = make_batch(token_ids, list(pictures)), model.network.settings.text
     if kind:
         texts = model.reader.read(questions if kind == "question" else descriptions, keep=False)
         batch = with_texts(batch, texts.of(np.arange(len(questions))))
     seen = inspect(model.network, tree_map(lambda tensor: tensor.to(device), batch))
     scores = (
-        seen.logits.softmax(1) if card.train.get("loss") == "softmax" else seen.logits.sigmoid()
+        seen.logits.softmax(1) if manifest.train.get("loss") == "softmax" else seen.logits.sigmoid()
     )
     ranking = seen.logits.argsort(descending=True, stable=True)[:, :top]  # scores near 1 would tie
 
     def prediction(n: int, regions: Regions) -> Prediction:
-        words = tokenise(questions[n], card.tokeniser)
+        words = tokenise(questions[n], manifest.tokeniser)
         unknown = [word for word, id in zip(words, token_ids[n], strict=False) if id == UNKNOWN]
-        weights = seen.word_weights[n] if seen.word_weights else np.zeros(card.max_tokens)
-        has_boxes = regions.width and card.extractor.kind != "none"
+        weights = seen.word_weights[n] if seen.word_weights else np.zeros(manifest.max_tokens)
+        has_boxes = regions.width and manifest.extractor.kind != "none"
         return Prediction(
             questions[n],
-            [ScoredAnswer(card.answers[a], float(scores[n, a])) for a in ranking[n].tolist()],
+            [ScoredAnswer(manifest.answers[a], float(scores[n, a])) for a in ranking[n].tolist()],
             [WeightedWord(*pair) for pair in zip(words, weights.tolist(), strict=False)],
             _attended(regions, seen.region_weights[n], object_names)
             if has_boxes and seen.region_weights
             else [],
             [] if kind == "question" else list(dict.fromkeys(unknown)),
-            words[card.max_tokens :],
+            words[manifest.max_tokens :],
             descriptions[n] if kind == "description" else None,
         )
 

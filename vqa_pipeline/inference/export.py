@@ -12,15 +12,15 @@ import torch
 from PIL import Image
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.extractors.extract import GRID_FILE, PictureExtractor, load_extractor
+from vqa_pipeline.extractors.extract import GRID_FILE, Extractor, load_extractor
 from vqa_pipeline.extractors.settings import FeatureSettings, require_detectron2
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.inference.manifest import (
     CAPTIONER_FILE,
     CAPTIONER_FOLDER,
     DETECTOR_FOLDER,
-    Card,
-    read_card,
+    ModelManifest,
+    read_manifest,
 )
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.checksums import damaged
@@ -37,14 +37,14 @@ PUBLISHED = {"visual_genome": (10, 100), "visual_genome_36": (36, 36)}
 
 
 def extractor_for(
-    folder: Path, card: Card, name: str | None = None, keep_in: Path | None = None
-) -> PictureExtractor:
+    folder: Path, manifest: ModelManifest, name: str | None = None, keep_in: Path | None = None
+) -> Extractor:
     """The model's own extractor, or the one that the user names for a model that has none.
 
     A named detector's files are put in `keep_in`.
     """
-    own = card.stand_in or card.extractor
-    if name and card.extractor.kind != "files":
+    own = manifest.stand_in or manifest.extractor
+    if name and manifest.extractor.kind != "files":
         raise InputError(f"{folder} has an extractor of its own, so no other can be named")
     if name in PUBLISHED:
         with tempfile.TemporaryDirectory() as scratch:
@@ -52,7 +52,7 @@ def extractor_for(
     if name:
         if not Path(name).is_dir():
             raise InputError(f"the extractor {name} is not {', '.join(PUBLISHED)} or a folder")
-        return extractor_for(Path(name), read_card(Path(name)))
+        return extractor_for(Path(name), read_manifest(Path(name)))
     if own.kind == "files":
         raise InputError(
             f"{folder} was trained on imported features, so what made them is not known. Name it "
@@ -68,7 +68,7 @@ def extractor_for(
         raise InputError(
             f"the {own.kind} extractor here is not the one that {folder} was trained on"
         )
-    if card.feature_precision != extractor.hardware.precision:
+    if manifest.feature_precision != extractor.hardware.precision:
         extractor.hardware = replace(extractor.hardware, dtype=torch.float32)
     return extractor
 
@@ -79,8 +79,8 @@ def captioner_in(folder: Path, part: str = CAPTIONER_FOLDER) -> "Captioner":
     return Captioner(folder / part)
 
 
-def require_width(regions: Regions, card: Card) -> None:
-    width, expected = regions.features.shape[1], card.sizes.feature_width
+def require_width(regions: Regions, manifest: ModelManifest) -> None:
+    width, expected = regions.features.shape[1], manifest.sizes.feature_width
     if width != expected:
         raise InputError(f"the extractor gives {width} features, and the model takes {expected}")
 
@@ -93,14 +93,14 @@ def export_model(folder: Path, out: Path, name: str | None, code: str | None = N
         return
     model = SavedModel.load(folder, code)
     with tempfile.TemporaryDirectory() as scratch, replacing(out.resolve()) as partial:
-        extractor: Any = extractor_for(folder, model.card, name, Path(scratch, DETECTOR_FOLDER))
+        extractor: Any = extractor_for(folder, model.manifest, name, Path(scratch, DETECTOR_FOLDER))
         if name:
-            require_width(extractor(Image.new("RGB", (64, 64))), model.card)
+            require_width(extractor(Image.new("RGB", (64, 64))), model.manifest)
             changes = {
                 "stand_in": extractor.identity,
                 "feature_precision": extractor.hardware.precision,
             }
-            model = replace(model, card=msgspec.structs.replace(model.card, **changes))
+            model = replace(model, manifest=msgspec.structs.replace(model.manifest, **changes))
         model.save(partial, with_encoder=True)
         if (folder / CAPTIONER_FOLDER).exists():
             captioner_in(folder).model.save(partial / CAPTIONER_FOLDER, with_vgg=True)
@@ -117,7 +117,7 @@ def export_model(folder: Path, out: Path, name: str | None, code: str | None = N
             (partial / DETECTOR_FOLDER / GRID_FILE).write_bytes(safetensors.torch.save(weights))
 
 
-def _published(name: str, folder: Path) -> PictureExtractor:
+def _published(name: str, folder: Path) -> Extractor:
     """In float32, since no first pictures have been checked. A workspace may say where it lies."""
     require_detectron2()
     from vqa_pipeline.extractors.faster_rcnn.network import save_detector

@@ -6,33 +6,33 @@ from typing import Any
 import msgspec
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import read_versioned_json
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 FORMAT, VERSION = "model folder", 3
-CARD_FILE, SEEN_FILE, DETECTOR_FOLDER = "model.json", "trained_on.parquet", "detector"
+MANIFEST_FILE, TRAINED_ON_FILE, DETECTOR_FOLDER = "model.json", "trained_on.parquet", "detector"
 CAPTIONER_FOLDER, CAPTIONER_FILE = "captioner", "captioner.json"
 
 
-class EncoderIdentity(msgspec.Struct, frozen=True):
+class EncoderId(msgspec.Struct, frozen=True):
     sha256: str  # of its files
     revision: str | None  # on huggingface.co
 
 
-class Card(msgspec.Struct, kw_only=True):
+class ModelManifest(msgspec.Struct, kw_only=True):
     format: str = FORMAT
     version: int = VERSION
     model: dict[str, Any]
     sizes: Sizes
     tokeniser: str
     max_tokens: int
-    extractor: Extractor
+    extractor: ExtractorId
     feature_precision: str | None = None
-    stand_in: Extractor | None = None  # what the user named for imported features, on export
-    text_encoder: EncoderIdentity | None = None
+    stand_in: ExtractorId | None = None  # what the user named for imported features, on export
+    text_encoder: EncoderId | None = None
     train: dict[str, Any]
     knows_its_training: bool = True  # false if its weights came from another project
     skipped_questions: int = 0
@@ -56,12 +56,12 @@ class Card(msgspec.Struct, kw_only=True):
             )
 
 
-def read_card(folder: Path) -> Card:
+def read_manifest(folder: Path) -> ModelManifest:
     if (folder / CAPTIONER_FILE).exists():
         raise InputError(f"{folder} holds a captioner, which answers nothing; try `vqa caption`")
-    return read_versioned_json(folder / CARD_FILE, Card, FORMAT, VERSION)
+    return read_versioned_json(folder / MANIFEST_FILE, ModelManifest, FORMAT, VERSION)
 
 
-def card_of(model: Input) -> Input:
+def manifest_of(model: Input) -> Input:
     """The file that stands for a whole model folder, since it holds the other files' hashes."""
-    return Input(model.parameter, CARD_FILE, str(model.path()))
+    return Input(model.parameter, MANIFEST_FILE, str(model.path()))

@@ -14,13 +14,19 @@ from vqa_pipeline.batching.text_encoder import TextEncoder
 from vqa_pipeline.batching.texts import TextReader, Texts
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.inference.manifest import CARD_FILE, SEEN_FILE, VERSION, Card, read_card
+from vqa_pipeline.inference.manifest import (
+    MANIFEST_FILE,
+    TRAINED_ON_FILE,
+    VERSION,
+    ModelManifest,
+    read_manifest,
+)
 from vqa_pipeline.io.checksums import BLANK
-from vqa_pipeline.io.files import link, replacing_folder, write_described
+from vqa_pipeline.io.files import link, replacing_folder, write_checksummed
 from vqa_pipeline.io.parquet import read_table, write_table
 from vqa_pipeline.io.weights import read_weights, write_weights
 from vqa_pipeline.models.build import build_network
-from vqa_pipeline.models.custom_code import OwnCode
+from vqa_pipeline.models.custom_code import CustomCode
 from vqa_pipeline.models.nn.layers import Network
 from vqa_pipeline.models.settings import NAMES, ModelSettings
 
@@ -29,7 +35,7 @@ CODE_FOLDER, ENCODER_FOLDER = "code", "text_encoder"
 
 @dataclass(frozen=True)
 class SavedModel:
-    card: Card
+    manifest: ModelManifest
     network: Network
     trained_on: pa.Table  # see seen.py
     encoder: TextEncoder | None = None
@@ -38,20 +44,20 @@ class SavedModel:
     @classmethod
     def load(cls, folder: Path, code: str | None = None) -> "SavedModel":
         """A user's own model needs its `code` named, as FILE:CLASS."""
-        card = read_card(folder)
-        settings, weights = card.settings, read_weights(folder, card.weights_sha256)
+        manifest = read_manifest(folder)
+        settings, weights = manifest.settings, read_weights(folder, manifest.weights_sha256)
         files = sorted((folder / CODE_FOLDER).rglob("*.py"))
         sources = {str(file.relative_to(folder / CODE_FOLDER)): file.read_bytes() for file in files}
-        if code not in (None, *NAMES) and not settings.is_own:
+        if code not in (None, *NAMES) and not settings.is_custom:
             raise InputError(f"{folder} holds a {settings.name}, and not your own model {code}")
-        own = _own_class(folder, settings, code, sources) if settings.is_own else None
-        network = build_network(settings, card.sizes, weights.get("vectors"), own)
+        own = _own_class(folder, settings, code, sources) if settings.is_custom else None
+        network = build_network(settings, manifest.sizes, weights.get("vectors"), own)
         try:
             network.load_state_dict(weights)
         except RuntimeError as error:
             raise InputError(f"the weights in {folder} do not fit the model: {error}") from None
-        encoder = _encoder(folder, settings, card)
-        return cls(card, network.eval(), read_table(folder / SEEN_FILE), encoder, sources)
+        encoder = _encoder(folder, settings, manifest)
+        return cls(manifest, network.eval(), read_table(folder / TRAINED_ON_FILE), encoder, sources)
 
     def save(
         self, folder: Path, beside: Mapping[str, Path] | None = None, with_encoder: bool = False
@@ -59,8 +65,8 @@ class SavedModel:
         """`beside` names folders to link in: with its detector, a model makes its own features."""
         with replacing_folder(folder) as partial:
             weights = write_weights(partial, self.network)
-            card = msgspec.structs.replace(
-                self.card, version=VERSION, weights_sha256=weights, checksum=BLANK
+            manifest = msgspec.structs.replace(
+                self.manifest, version=VERSION, weights_sha256=weights, checksum=BLANK
             )
             for name, other in (beside or {}).items():
                 for file in other.iterdir():
@@ -73,14 +79,14 @@ class SavedModel:
             for name, source in self.sources.items():
                 (partial / CODE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
                 (partial / CODE_FOLDER / name).write_bytes(source)
-            write_table(partial / SEEN_FILE, self.trained_on)
-            write_described(partial / CARD_FILE, card)
+            write_table(partial / TRAINED_ON_FILE, self.trained_on)
+            write_checksummed(partial / MANIFEST_FILE, manifest)
 
     @property
     def reader(self) -> TextReader:
-        card = self.card
+        manifest = self.manifest
         return TextReader(
-            self.network.settings, card.max_tokens, self.encoder, card.description_words
+            self.network.settings, manifest.max_tokens, self.encoder, manifest.description_words
         )
 
     def texts_of(
@@ -91,7 +97,7 @@ class SavedModel:
         return self.reader.read(texts, keep=True) if texts else None
 
     def require_extractor_of(self, store: FeatureStore) -> None:
-        ours, theirs = self.card.extractor.unpinned(), store.manifest.extractor.unpinned()
+        ours, theirs = self.manifest.extractor.unpinned(), store.manifest.extractor.unpinned()
         differing = [
             name for name in ours.__struct_fields__ if getattr(ours, name) != getattr(theirs, name)
         ]
@@ -121,19 +127,19 @@ def _own_class(
             f"{folder} holds the model {settings.name}, whose code is run only if you name it, "
             f"as in --code FILE:CLASS. A copy to read is in {folder / CODE_FOLDER}"
         )
-    code = OwnCode.named(str(name))
+    code = CustomCode.named(str(name))
     if {path.read_bytes() for path in code.files().values()} != set(sources.values()):
         print(f"warning: {name} is not the code that {folder} was trained with", file=sys.stderr)
     return code.load()
 
 
-def _encoder(folder: Path, settings: ModelSettings, card: Card) -> TextEncoder | None:
-    if not (name := settings.pretrained_encoder) or not card.text_encoder:
+def _encoder(folder: Path, settings: ModelSettings, manifest: ModelManifest) -> TextEncoder | None:
+    if not (name := settings.pretrained_encoder) or not manifest.text_encoder:
         return None
     if (folder / ENCODER_FOLDER).exists():
-        encoder = TextEncoder(name, folder / ENCODER_FOLDER, card.text_encoder.revision)
+        encoder = TextEncoder(name, folder / ENCODER_FOLDER, manifest.text_encoder.revision)
     else:
-        encoder = TextEncoder.named(name, card.text_encoder.revision)
-    if encoder.identity.sha256 != card.text_encoder.sha256:
+        encoder = TextEncoder.named(name, manifest.text_encoder.revision)
+    if encoder.identity.sha256 != manifest.text_encoder.sha256:
         raise InputError(f"{encoder.folder} is not the text encoder that {folder} was trained with")
     return encoder

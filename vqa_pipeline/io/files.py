@@ -85,12 +85,12 @@ def write_json(path: Path, content: object, indent: int = 2) -> None:
         )
 
 
-def write_described(path: Path, content: object) -> None:
+def write_checksummed(path: Path, content: object) -> None:
     """The JSON of a struct whose last field is a blank checksum."""
     path.write_bytes(signed(msgspec.json.format(msgspec.json.encode(content)) + b"\n"))
 
 
-def read_described(path: Path, kind: type[T]) -> T:
+def read_checksummed(path: Path, kind: type[T]) -> T:
     data = read_checked(path)
     try:
         return decode_json(data, kind, str(path))
@@ -151,7 +151,7 @@ def read_versioned_json(path: Path, kind: type[T], name: str, newest: int) -> T:
             f"{path.parent} is a {name} of version {found.version}, and this release reads "
             f"up to version {newest}; upgrade vqa-pipeline"
         )
-    return read_described(path, kind)
+    return read_checksummed(path, kind)
 
 
 def _remove(path: Path) -> None:

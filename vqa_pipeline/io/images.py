@@ -92,10 +92,10 @@ def _opaque_rgb(picture: Image.Image) -> Image.Image:
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
-GivenPicture = str | os.PathLike[str] | bytes | Image.Image
+ImageLike = str | os.PathLike[str] | bytes | Image.Image
 
 
-def open_picture(picture: GivenPicture) -> Image.Image:
+def open_picture(picture: ImageLike) -> Image.Image:
     with naming(picture):
         if isinstance(picture, Image.Image):
             return upright_rgb(picture.copy())
@@ -103,7 +103,7 @@ def open_picture(picture: GivenPicture) -> Image.Image:
 
 
 @contextmanager
-def naming(picture: GivenPicture) -> Iterator[None]:
+def naming(picture: ImageLike) -> Iterator[None]:
     try:
         yield
     except PictureError as error:

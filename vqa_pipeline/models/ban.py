@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.models.nn.counting import OBJECTS, Counting
-from vqa_pipeline.models.nn.kernels import Dropout, recur_over
+from vqa_pipeline.models.nn.kernels import Dropout, run_rnn_unpadded
 from vqa_pipeline.models.nn.layers import Network, NormedLinear, RegionFeatures
 from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
@@ -36,7 +36,7 @@ class Ban(Network):
     def forward(self, batch: Batch) -> Tensor:
         words, regions = batch.words, batch.regions
         x = words.pack(
-            [recur_over(self.rnn, self.embedding(batch.token_ids), words.mask)]
+            [run_rnn_unpadded(self.rnn, self.embedding(batch.token_ids), words.mask)]
         )  # [T, d]
         v = self.regions(batch)
         logits = self.attention(v, regions, x, words)  # each [G, g, V, Q]

@@ -6,7 +6,7 @@ from vqa_pipeline.models.ban import Ban
 from vqa_pipeline.models.butd import Butd
 from vqa_pipeline.models.counter import Counter
 from vqa_pipeline.models.cross_memory import CrossMemoryModel
-from vqa_pipeline.models.custom import OwnModel
+from vqa_pipeline.models.custom import CustomModel
 from vqa_pipeline.models.joint import Joint
 from vqa_pipeline.models.mfh import Mfh
 from vqa_pipeline.models.nn.layers import Network
@@ -33,7 +33,7 @@ def build_network(
 ) -> Network:
     """`vectors` start the word embedding, and `own` is the class of a user's model."""
     if own and vectors is not None:
-        return OwnModel(settings, sizes, own, vectors)
+        return CustomModel(settings, sizes, own, vectors)
     network = NETWORKS[settings.name](settings, sizes)
     for name, tensor in network.state_dict().items():
         if vectors is not None and name.startswith("embedding."):

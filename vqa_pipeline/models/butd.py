@@ -12,7 +12,7 @@ B is the batch size, R the number of region rows, F the feature width and d the 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.nn.kernels import Dropout, linear, recur_over
+from vqa_pipeline.models.nn.kernels import Dropout, linear, run_rnn_unpadded
 from vqa_pipeline.models.nn.layers import (
     Network,
     NormedLinear,
@@ -45,7 +45,9 @@ class Butd(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         is_word = batch.words.mask
-        q = last_state(recur_over(self.rnn, self.embedding(batch.token_ids), is_word), is_word)
+        q = last_state(
+            run_rnn_unpadded(self.rnn, self.embedding(batch.token_ids), is_word), is_word
+        )
         v = self.regions(batch)  # [R, F]
         scores = self.attention(v, q, batch.regions)  # [R, 1]
         attended = attention_pool(scores, v, batch.regions, self.show_regions).squeeze(1)  # [B, F]

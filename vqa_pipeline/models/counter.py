@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_pipeline.models.nn.counting import OBJECTS, Counting
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur_over
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn_unpadded
 from vqa_pipeline.models.nn.layers import (
     Network,
     RegionFeatures,
@@ -46,7 +46,7 @@ class Counter(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         drop, regions = self.dropout, batch.regions
-        states = recur_over(
+        states = run_rnn_unpadded(
             self.rnn, drop(self.embedding(batch.token_ids)).tanh(), batch.words.mask
         )
         q = last_state(states, batch.words.mask)

@@ -12,7 +12,7 @@ Attention sees groups of G questions, padded to L places.
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, recur, working_type
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, run_rnn, working_type
 from vqa_pipeline.models.nn.layers import (
     BoxGeometry,
     Mlp,
@@ -46,7 +46,7 @@ class CrossMemoryModel(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits [B, answers]. Their sigmoid is each answer's score."""
-        states = recur(self.lstm, self.embedding(batch.token_ids))
+        states = run_rnn(self.lstm, self.embedding(batch.token_ids))
         x = self.project_words(batch.words.pack([states]))  # [T, d]
         outputs = []
         for layer in self.encoder:

@@ -12,7 +12,7 @@ from vqa_pipeline.models.nn.packing import Batch
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
 
-class OwnModel(Network):
+class CustomModel(Network):
     has_static_shapes = False  # for all we know
 
     def __init__(

@@ -10,18 +10,18 @@ from typing import Self
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.io.paths import workspace_root
-from vqa_pipeline.models.settings import OWN_MODEL
+from vqa_pipeline.models.settings import CUSTOM_MODEL
 
 
 @dataclass(frozen=True)
-class OwnCode:
+class CustomCode:
     file: Path
     class_name: str
     root: Path
 
     @classmethod
     def named(cls, name: str) -> Self:
-        if not (match := OWN_MODEL.fullmatch(name)):
+        if not (match := CUSTOM_MODEL.fullmatch(name)):
             raise InputError(f"{name!r} must have the form FILE:CLASS, such as my_model:MyModel")
         file = Path(f"{match['file']}.py").expanduser()
         # An experiment's copy of the workspace has the file as it was queued, if git tracks it.

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn
 from vqa_pipeline.models.nn.layers import (
     Network,
     RegionFeatures,
@@ -65,7 +65,7 @@ class Joint(Network):
         (text,) = batch.text
         if self.settings.joint.question == "mean":  # the one row of each question
             return unit_scale(text.packing.as_one(text.rows)[:, 0].float())
-        return last_state(recur(self.rnn, text.packing.as_one(text.rows)), text.packing.mask)
+        return last_state(run_rnn(self.rnn, text.packing.as_one(text.rows)), text.packing.mask)
 
     def _last_cell_and_hidden_state(self, batch: Batch) -> Tensor:
         """Word by word, since nn.LSTM would give the cell only after the padding."""

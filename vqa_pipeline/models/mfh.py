@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, recur
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn
 from vqa_pipeline.models.nn.layers import (
     Mlp,
     Network,
@@ -40,7 +40,7 @@ class Mfh(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         words, regions = batch.words, batch.regions
-        states = recur(self.rnn, self.dropout(self.embedding(batch.token_ids)))
+        states = run_rnn(self.rnn, self.dropout(self.embedding(batch.token_ids)))
         x = self.dropout(words.pack([states]))  # [T, LSTM width]
         q = attention_pool(self.pool_words(x), x, words, self.show_words).flatten(1)
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, recur, working_type
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, run_rnn, working_type
 from vqa_pipeline.models.nn.layers import (
     Mlp,
     Network,
@@ -55,7 +55,7 @@ class Rada(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         own, words, regions = self.settings.rada, batch.words, batch.regions
-        states = recur(self.lstm, self.embedding(batch.token_ids))  # eq. 4
+        states = run_rnn(self.lstm, self.embedding(batch.token_ids))  # eq. 4
         x = standardise(self.project_words(words.pack([states])))
         first, *others = (branch for branch in (self.entities, self.relations) if branch)
         question = self.question_fusion(
@@ -171,7 +171,9 @@ class DescriptionEncoder(nn.Module):
     def forward(self, text: Text) -> Tensor:
         if not self.is_learned:
             return self.project(text.rows.to(working_type(text.rows)))
-        return text.packing.pack([recur(self.lstm, self.embedding(text.packing.as_one(text.rows)))])
+        return text.packing.pack(
+            [run_rnn(self.lstm, self.embedding(text.packing.as_one(text.rows)))]
+        )
 
 
 def standardise(x: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ READS = {
 }
 # What the section still decides when a saved model gives the shape.
 FREE_IN_FINE_TUNING = {"dropout", "classifier_dropout", "descriptions"}
-OWN_MODEL = re.compile(r"(?P<file>.+?)(\.py)?:(?P<name>[^\W\d]\w*)")
+CUSTOM_MODEL = re.compile(r"(?P<file>.+?)(\.py)?:(?P<name>[^\W\d]\w*)")
 NO_LABELS = (
     "model.descriptions is labels, but these features have no object names. Use a detector's "
     "regions, set model.descriptions to file or captions, or set model.rada.semantic to false"
@@ -115,7 +115,7 @@ class ModelSettings(Settings):
     @field_validator("name")
     @classmethod
     def _is_a_model(cls, name: str) -> str:
-        if name not in NAMES and not OWN_MODEL.fullmatch(name):
+        if name not in NAMES and not CUSTOM_MODEL.fullmatch(name):
             raise ValueError(f"{name!r} is none of {', '.join(NAMES)}, or your own FILE:CLASS")
         return name
 
@@ -147,7 +147,7 @@ class ModelSettings(Settings):
 
     def reads(self, key: str) -> bool:
         """Whether a key such as `rada.rank` can change this model."""
-        if key == "name" or self.is_own:
+        if key == "name" or self.is_custom:
             return key in ("name", "options")
         rada, joint = self.rada, self.joint
         is_rada, is_joint = self.name == "rada", self.name == "joint"
@@ -173,11 +173,11 @@ class ModelSettings(Settings):
             self.name in ("cross_memory", "mcan") and self.model_dump(include=set(MCAN)) == MCAN
         )
         kinds = {self.name, *(("cross_memory", "mcan") if is_mcan else ())}
-        if given.name not in kinds and not (self.is_own and given.is_own):
+        if given.name not in kinds and not (self.is_custom and given.is_custom):
             raise InputError(f"model.name is {given.name}, but train.init_from holds a {self.name}")
 
     @property
-    def is_own(self) -> bool:
+    def is_custom(self) -> bool:
         return self.name not in NAMES
 
     @property

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.inference.manifest import read_card
+from vqa_pipeline.inference.manifest import read_manifest
 from vqa_pipeline.io.paths import kept_work
 from vqa_pipeline.models.settings import FREE_IN_FINE_TUNING, ModelSettings, keyed
 from vqa_pipeline.params import PARAMS, parse_yaml, read_yaml
@@ -22,8 +22,8 @@ PRESET_NOTE = "preset.yaml"
 
 def refuse_idle_changes(params: dict[str, Any]) -> None:
     """A value is new unless it was last trained with, is committed, or came with the preset."""
-    model, start = ModelSettings.read(params), TrainSettings.read(params).start()
-    model = read_card(start.path()).settings if start else model
+    model, start = ModelSettings.read(params), TrainSettings.read(params).initial_model()
+    model = read_manifest(start.path()).settings if start else model
     unread = {
         key: value
         for key, value in keyed(params["model"]).items()

@@ -11,12 +11,12 @@ from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
 from vqa_pipeline.extractors.settings import FeatureSettings, require_detectron2
-from vqa_pipeline.features.layout import Extractor
-from vqa_pipeline.inference.manifest import DETECTOR_FOLDER, card_of, read_card
+from vqa_pipeline.features.layout import ExtractorId
+from vqa_pipeline.inference.manifest import DETECTOR_FOLDER, manifest_of, read_manifest
 from vqa_pipeline.io.hub import encoder_files, local_encoder
 from vqa_pipeline.io.paths import workspace_root
 from vqa_pipeline.io.resources import Input
-from vqa_pipeline.models.custom_code import OwnCode
+from vqa_pipeline.models.custom_code import CustomCode
 from vqa_pipeline.models.settings import NO_LABELS, ModelSettings
 from vqa_pipeline.pipeline.presets import check_params
 from vqa_pipeline.text.settings import VocabSettings
@@ -56,7 +56,7 @@ WRITTEN_BY_STAGES = {
 class Plan:
     feature_source: str  # regions, grid, files or none
     detector_source: str | None  # detector.source, or `saved`; None if no detector is needed
-    saved_extractor: Extractor | None  # that of train.init_from, which then replaces `features`
+    saved_extractor: ExtractorId | None  # that of train.init_from, which then replaces `features`
     inputs: dict[str, list[Input]]  # by the stamp that stands for them
     pictures: list[Input]  # folders and zips, and any captions, which later stages stamp
     note: str
@@ -65,12 +65,12 @@ class Plan:
     def of(cls, params: dict[str, Any]) -> Self:
         check_params(params)
         dataset, detector = DatasetSettings.read(params), DetectorSettings.read(params)
-        features, start = FeatureSettings.read(params), TrainSettings.read(params).start()
+        features, start = FeatureSettings.read(params), TrainSettings.read(params).initial_model()
         model = ModelSettings.read(params)
         inputs = {
             "questions": dataset.question_files(),
             "vectors": VocabSettings.read(params).vector_files(),
-            "start": [card_of(start)] if start else [],
+            "start": [manifest_of(start)] if start else [],
             "model": model_inputs(model),
             "boxes": [],
             "checkpoint": [],
@@ -150,18 +150,18 @@ def protect_from_stages(inputs: Sequence[Input]) -> None:
                 )
 
 
-def _extractor_of(start: Input, model: ModelSettings, vocab: VocabSettings) -> Extractor | None:
+def _extractor_of(start: Input, model: ModelSettings, vocab: VocabSettings) -> ExtractorId | None:
     """None for a model of imported features, which no extractor here can make."""
     protect_from_stages([start])
-    card = read_card(start.path())
-    card.settings.require_same_kind(model)
-    card.require_word_width(vocab.width)
-    return None if card.extractor.kind == "files" else card.extractor
+    manifest = read_manifest(start.path())
+    manifest.settings.require_same_kind(model)
+    manifest.require_word_width(vocab.width)
+    return None if manifest.extractor.kind == "files" else manifest.extractor
 
 
 def model_inputs(settings: ModelSettings) -> list[Input]:
-    if settings.is_own:
-        files = OwnCode.named(settings.name).files().items()
+    if settings.is_custom:
+        files = CustomCode.named(settings.name).files().items()
         return [Input("model.name", str(path), telling_name=name) for name, path in files]
     folder = settings.pretrained_encoder and local_encoder(settings.pretrained_encoder)
     return [Input("model.text_encoder", str(f)) for f in encoder_files(folder)] if folder else []

@@ -48,7 +48,7 @@ def make_caption_report(
     weights = sum(tensor.numel() for tensor in models[0].network.parameters())
     return render(
         "captions.html",
-        card=models[0].card,
+        manifest=models[0].manifest,
         weights=weights,
         scores=scores,
         charts=charts,
@@ -74,16 +74,18 @@ def _explain(
     def drawn(heat: Any) -> str:
         return data_address(draw_heat(picture, heat, HEAT_SIDE))
 
-    maps, strips = as_maps([cached]).to(models[0].trunk.hardware.device), {}
+    maps, strips = as_maps([cached]).to(models[0].stem.hardware.device), {}
     if isinstance(top := models[0].network.picture, VggTop):
-        heats = class_heats(top, maps)[: 1 + models[0].card.cbam]
+        heats = class_heats(top, maps)[: 1 + models[0].manifest.cbam]
         strips[f"ImageNet class: {heats[0].name}"] = [
             (f"{title} P={one.score:.3f}", drawn(one.heat))
             for title, one in zip(("VGG-16", "with CBAM"), heats, strict=False)
         ]
     captions = {OURS: row["caption"].split(), PLAIN: row["plain_caption"].split()}
     for (name, words), model in zip(captions.items(), models, strict=True):
-        maps_of_words = word_heats(model.network, maps, list(map(model.card.words.index, words)))
-        title = f"{name}, {'with' if model.card.cbam else 'without'} CBAM"
+        maps_of_words = word_heats(
+            model.network, maps, list(map(model.manifest.words.index, words))
+        )
+        title = f"{name}, {'with' if model.manifest.cbam else 'without'} CBAM"
         strips[title] = list(zip(words, map(drawn, maps_of_words), strict=True))
     return {"image_id": row["image_id"], "strips": strips}

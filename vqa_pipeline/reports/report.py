@@ -61,8 +61,8 @@ def make_report(
     weights = sum(parameter.numel() for parameter in model.network.parameters())
     return render(
         "report.html",
-        card=model.card,
-        model=MCAN | model.card.model,
+        manifest=model.manifest,
+        model=MCAN | model.manifest.model,
         weights=weights,
         scores=scores,
         charts=charts,

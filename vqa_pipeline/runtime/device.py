@@ -67,7 +67,7 @@ def choose_hardware(precision: str = "auto") -> Hardware:
     return Hardware(device, getattr(torch, precision))
 
 
-class Chunks:
+class AdaptiveBatchSize:
     """Works in chunks, and halves their size for good whenever the device's memory runs out."""
 
     def __init__(self, size: int) -> None:

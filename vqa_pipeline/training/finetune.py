@@ -9,7 +9,7 @@ from torch import Tensor
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.models.build import build_network
-from vqa_pipeline.models.custom import OwnModel
+from vqa_pipeline.models.custom import CustomModel
 from vqa_pipeline.models.nn.layers import Network
 from vqa_pipeline.models.settings import FREE_IN_FINE_TUNING, ModelSettings, Sizes
 
@@ -37,50 +37,50 @@ class Vocabularies:
         return Sizes(words, width, feature_width, len(self.answers), text_width, described)
 
 
-def carried_settings(saved: SavedModel, given: ModelSettings) -> ModelSettings:
+def transfer_settings(saved: SavedModel, given: ModelSettings) -> ModelSettings:
     own = saved.network.settings
     own.require_same_kind(given)
-    free = given.model_dump(include=FREE_IN_FINE_TUNING | ({"name"} if own.is_own else set()))
+    free = given.model_dump(include=FREE_IN_FINE_TUNING | ({"name"} if own.is_custom else set()))
     return own.model_copy(update=free)
 
 
-def carried_network(saved: SavedModel, settings: ModelSettings, new: Vocabularies) -> Network:
+def transfer_network(saved: SavedModel, settings: ModelSettings, new: Vocabularies) -> Network:
     """The saved network under new vocabularies. Rows are matched by their word or answer."""
-    card = saved.card
-    card.require_word_width(new.vectors.shape[1])
-    if isinstance(saved.network, OwnModel):
-        if (new.words, new.answers) != (card.words, card.answers):
+    manifest = saved.manifest
+    manifest.require_word_width(new.vectors.shape[1])
+    if isinstance(saved.network, CustomModel):
+        if (new.words, new.answers) != (manifest.words, manifest.answers):
             raise InputError("train.init_from is your own model, so its vocabularies cannot change")
         saved.network.settings = settings
         return saved.network
-    sizes = new.sizes(card.sizes.feature_width, card.sizes.text_width)
+    sizes = new.sizes(manifest.sizes.feature_width, manifest.sizes.text_width)
     network = build_network(settings, sizes, new.vectors)
     old, fresh = saved.network.state_dict(), network.state_dict()
     fresh["classifier.bias"].fill_(old["classifier.bias"].mean())  # as likely as the usual answer
     by_string = {
-        "embedding": (card.words, new.words),
-        "description.embedding": (card.description_words, new.description_words),
-        "classifier": (card.answers, new.answers),
+        "embedding": (manifest.words, new.words),
+        "description.embedding": (manifest.description_words, new.description_words),
+        "classifier": (manifest.answers, new.answers),
     }
     if "classifier.gain" in old:  # the norm is of all rows, so the gain goes into them
         weight = old["classifier.weight"]
         old["classifier.weight"] = weight * old["classifier.gain"] / weight.norm()
     for name, tensor in fresh.items():
         if tensor.dim() and (strings := by_string.get(name.rpartition(".")[0])):
-            _carry_rows(old[name], tensor, *strings)
+            _transfer_rows(old[name], tensor, *strings)
             old[name] = tensor
     if "classifier.gain" in old:
         old["classifier.gain"] = old["classifier.weight"].norm()
     network.load_state_dict(old)
     print(
         f"Starting from the saved model, and keeping its shape: it knows "
-        f"{len(set(new.words) & set(card.words)):,} of the {len(new.words):,} words and "
-        f"{len(set(new.answers) & set(card.answers)):,} of the {len(new.answers):,} answers"
+        f"{len(set(new.words) & set(manifest.words)):,} of the {len(new.words):,} words and "
+        f"{len(set(new.answers) & set(manifest.answers)):,} of the {len(new.answers):,} answers"
     )
     return network
 
 
-def _carry_rows(old: Tensor, new: Tensor, before: Sequence[str], now: Sequence[str]) -> None:
+def _transfer_rows(old: Tensor, new: Tensor, before: Sequence[str], now: Sequence[str]) -> None:
     rows = {string: row for row, string in enumerate(before)}
     pairs = [(row, rows[string]) for row, string in enumerate(now) if string in rows]
     new_rows, old_rows = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).T
@@ -88,7 +88,7 @@ def _carry_rows(old: Tensor, new: Tensor, before: Sequence[str], now: Sequence[s
 
 
 def freeze(network: Network, parts: Sequence[str]) -> None:
-    modules = network.module if isinstance(network, OwnModel) else network
+    modules = network.module if isinstance(network, CustomModel) else network
     for part in parts:
         held = [w for name, w in modules.named_parameters() if name.split(".")[0] in PARTS[part]]
         if not held:

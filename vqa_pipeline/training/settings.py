@@ -39,7 +39,7 @@ class TrainSettings(Optimisation):
     warmup_epochs: NonNegativeInt
     decay_after: list[PositiveInt]
 
-    def start(self) -> Input | None:
+    def initial_model(self) -> Input | None:
         return Input("train.init_from", self.init_from) if self.init_from else None
 
     def rate_in(self, epoch: int) -> float:

@@ -18,17 +18,17 @@ from torch import nn
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.faster_rcnn.pooling import RoiAlign
 from vqa_pipeline.io.checksums import BLANK, damaged
-from vqa_pipeline.io.files import read_described, replacing_folder, write_described
+from vqa_pipeline.io.files import read_checksummed, replacing_folder, write_checksummed
 from vqa_pipeline.io.hashing import hash_file
 
-DESCRIPTION_FILE, WEIGHTS_FILE = "detector.json", "weights.safetensors"
+MANIFEST_FILE, WEIGHTS_FILE = "detector.json", "weights.safetensors"
 STRIDE = 16
 
 # detectron2's anchor generator draws this notice from torch, and users can do nothing about it.
 warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
 
 
-class Description(msgspec.Struct, frozen=True):
+class DetectorManifest(msgspec.Struct, frozen=True):
     config: dict[str, Any]  # what differs from detectron2's defaults, under dotted keys
     object_names: list[str]
     attribute_names: list[str]
@@ -45,7 +45,7 @@ class Description(msgspec.Struct, frozen=True):
         return config
 
 
-def build_network(description: Description) -> GeneralizedRCNN:
+def build_network(description: DetectorManifest) -> GeneralizedRCNN:
     network = build_model(description.full_config())
     # A checkpoint's anchors win over the configured ones. detectron2 would drop them unnoticed.
     anchors = network.proposal_generator.anchor_generator.cell_anchors
@@ -91,20 +91,20 @@ def speed_up_roi_align(network: GeneralizedRCNN) -> None:
         poolers[0] = RoiAlign(poolers[0])
 
 
-def save_detector(folder: Path, description: Description, network: GeneralizedRCNN) -> None:
+def save_detector(folder: Path, description: DetectorManifest, network: GeneralizedRCNN) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     with replacing_folder(folder) as partial:
         (partial / WEIGHTS_FILE).write_bytes(safetensors.torch.save(weights))
         described = msgspec.structs.replace(
             description, weights_sha256=hash_file(partial / WEIGHTS_FILE), checksum=BLANK
         )
-        write_described(partial / DESCRIPTION_FILE, described)
+        write_checksummed(partial / MANIFEST_FILE, described)
 
 
-def load_detector(folder: Path) -> tuple[Description, GeneralizedRCNN]:
+def load_detector(folder: Path) -> tuple[DetectorManifest, GeneralizedRCNN]:
     if not (folder / WEIGHTS_FILE).exists():
         raise InputError(f"{folder} holds no detector; make one with `dvc repro detector`")
-    description = read_described(folder / DESCRIPTION_FILE, Description)
+    description = read_checksummed(folder / MANIFEST_FILE, DetectorManifest)
     found = hash_file(folder / WEIGHTS_FILE)
     if description.weights_sha256 not in ("", found):
         raise damaged(folder / WEIGHTS_FILE)

@@ -10,7 +10,7 @@ from detectron2.modeling import GeneralizedRCNN
 from torch import Tensor
 
 from vqa_pipeline.errors import InputError, some_of
-from vqa_pipeline.extractors.faster_rcnn.network import Description, build_network
+from vqa_pipeline.extractors.faster_rcnn.network import DetectorManifest, build_network
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
 from vqa_pipeline.io.files import decode_text
 from vqa_pipeline.io.resources import Input
@@ -30,7 +30,7 @@ VISUAL_GENOME_CONFIG = {
 IGNORED_KEYS = ("num_batches_tracked", "pixel_mean", "pixel_std")
 
 
-def convert_checkpoint(settings: DetectorSettings) -> tuple[Description, GeneralizedRCNN]:
+def convert_checkpoint(settings: DetectorSettings) -> tuple[DetectorManifest, GeneralizedRCNN]:
     source = settings.input(settings.source, "weights")
     weights = read_weights(source)
     _refuse_other_ports(weights, source)
@@ -90,7 +90,9 @@ def _refuse_other_ports(weights: dict[str, Tensor], source: Input) -> None:
     )
 
 
-def _describe_visual_genome(settings: DetectorSettings, weights: dict[str, Tensor]) -> Description:
+def _describe_visual_genome(
+    settings: DetectorSettings, weights: dict[str, Tensor]
+) -> DetectorManifest:
     sides = {"INPUT.MIN_SIZE_TEST": settings.short_side, "INPUT.MAX_SIZE_TEST": settings.long_side}
     # A line lists synonyms, as in `gray,grey`.
     objects, attributes = (
@@ -102,10 +104,10 @@ def _describe_visual_genome(settings: DetectorSettings, weights: dict[str, Tenso
     )
     has_attributes = any("attr" in key or "cls_embedding" in key for key in weights)
     config = VISUAL_GENOME_CONFIG | sides
-    return Description(config, objects, attributes if has_attributes else [], from_caffe=True)
+    return DetectorManifest(config, objects, attributes if has_attributes else [], from_caffe=True)
 
 
-def _build_from_config(settings: DetectorSettings) -> tuple[Description, GeneralizedRCNN]:
+def _build_from_config(settings: DetectorSettings) -> tuple[DetectorManifest, GeneralizedRCNN]:
     source = settings.input("detectron2", "config")
     config: dict[str, Any] = {
         key: value
@@ -114,7 +116,7 @@ def _build_from_config(settings: DetectorSettings) -> tuple[Description, General
         if key.startswith(("MODEL.", "INPUT.")) and key not in ("MODEL.WEIGHTS", "MODEL.DEVICE")
     }
     try:
-        model = Description(config, [], []).full_config().MODEL
+        model = DetectorManifest(config, [], []).full_config().MODEL
         kind = (model.META_ARCHITECTURE, model.ROI_HEADS.NAME, list(model.ROI_HEADS.IN_FEATURES))
         if kind != ("GeneralizedRCNN", "Res5ROIHeads", ["res4"]):
             raise ValueError(f"it is a {kind[0]} with {kind[1]} on {kind[2]}")
@@ -122,7 +124,7 @@ def _build_from_config(settings: DetectorSettings) -> tuple[Description, General
         names = [str(label) for label in range(classes)]
         if settings.detectron2.objects:
             names = _read_names(settings.input("detectron2", "objects"), classes)
-        description = Description(config, names, [])
+        description = DetectorManifest(config, names, [])
         return description, build_network(description)
     except (AssertionError, KeyError, ValueError, TypeError) as error:
         raise InputError(

@@ -22,9 +22,9 @@ from vqa_pipeline.extractors.faster_rcnn.network import (
 from vqa_pipeline.extractors.faster_rcnn.pooling import pooling_table
 from vqa_pipeline.extractors.faster_rcnn.selection import select_regions
 from vqa_pipeline.extractors.settings import FeatureSettings
-from vqa_pipeline.features.layout import Extractor
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Labels, Regions
-from vqa_pipeline.runtime.device import Chunks, Hardware
+from vqa_pipeline.runtime.device import AdaptiveBatchSize, Hardware
 
 # Proposals that pass res5 together. Few fit a CPU's cache; many keep a GPU busy.
 CHUNK = {"cpu": 32, "cuda": 512}
@@ -36,13 +36,13 @@ class RegionExtractor:
 
     def __init__(self, folder: Path, settings: FeatureSettings, hardware: Hardware) -> None:
         description, network = load_detector(folder)
-        self.hardware, self.chunks = hardware, Chunks(CHUNK[hardware.device.type])
+        self.hardware, self.chunks = hardware, AdaptiveBatchSize(CHUNK[hardware.device.type])
         self.config = description.full_config()
         self.object_names = description.object_names
         self.attribute_names = description.attribute_names
         self.selection = settings.model_dump(include=SELECTION)
         in_use = {**self.selection, "proposals": settings.proposals, "config": description.config}
-        self.identity = Extractor("regions", 1, description.weights_sha256, in_use)
+        self.identity = ExtractorId("regions", 1, description.weights_sha256, in_use)
 
         network.proposal_generator.post_nms_topk[False] = settings.proposals
         _fold_batch_norms(network)

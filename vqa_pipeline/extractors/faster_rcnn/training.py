@@ -13,12 +13,12 @@ from detectron2.utils.events import EventStorage
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.faster_rcnn.network import (
-    Description,
+    DetectorManifest,
     network_input,
     speed_up_roi_align,
 )
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
-from vqa_pipeline.extractors.faster_rcnn.untrained import start_network
+from vqa_pipeline.extractors.faster_rcnn.untrained import untrained_network
 from vqa_pipeline.io.images import decode_picture
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.runtime.checkpoints import Checkpoint, optimiser_state, seed_step
@@ -40,11 +40,11 @@ def train_detector(
     detector: DetectorSettings,
     device: torch.device,
     checkpoint: Checkpoint,
-) -> tuple[Description, GeneralizedRCNN]:
+) -> tuple[DetectorManifest, GeneralizedRCNN]:
     settings = detector.training
     torch.manual_seed(settings.seed)
     names = sorted({label for picture in pictures for label in picture.labels})
-    description, network = start_network(detector, names)
+    description, network = untrained_network(detector, names)
     config = description.full_config()
     speed_up_roi_align(network)
     network.to(device, memory_format=torch.channels_last).train()

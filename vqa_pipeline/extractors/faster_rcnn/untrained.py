@@ -7,7 +7,7 @@ from detectron2.modeling import GeneralizedRCNN
 from torch import Tensor
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.extractors.faster_rcnn.network import Description, build_network
+from vqa_pipeline.extractors.faster_rcnn.network import DetectorManifest, build_network
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
 from vqa_pipeline.extractors.imagenet import load_imagenet
 
@@ -24,9 +24,9 @@ RENAMINGS = (
 )
 
 
-def start_network(
+def untrained_network(
     settings: DetectorSettings, object_names: list[str]
-) -> tuple[Description, GeneralizedRCNN]:
+) -> tuple[DetectorManifest, GeneralizedRCNN]:
     config, training = _config(settings, len(object_names)), settings.training
     imagenet: Any = None
     start = training.start
@@ -39,7 +39,7 @@ def start_network(
             "MODEL.PIXEL_MEAN": [255 * value for value in imagenet.pretrained_cfg["mean"]],
             "MODEL.PIXEL_STD": [255 * value for value in imagenet.pretrained_cfg["std"]],
         }
-    description = Description(config, object_names, [], settings.network.blocks, start=start)
+    description = DetectorManifest(config, object_names, [], settings.network.blocks, start=start)
     network = build_network(description)
     if imagenet:
         _copy_resnet(imagenet.state_dict(), network, str(training.start))

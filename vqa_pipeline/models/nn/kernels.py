@@ -80,7 +80,7 @@ def attend(
     return drop(weights).mT @ value
 
 
-def recur(network: nn.RNNBase, vectors: Tensor) -> Tensor:
+def run_rnn(network: nn.RNNBase, vectors: Tensor) -> Tensor:
     """Every state [B, L, width]. It runs forwards, so padding on the right reaches no real word."""
     dtype = working_type(vectors)
     # cuDNN would take float16, which underflows.
@@ -95,11 +95,11 @@ def available_lstm_kernel() -> AbstractContextManager[object]:
     return nullcontext()
 
 
-def recur_over(network: nn.RNNBase, vectors: Tensor, is_real: Tensor) -> Tensor:
-    """`recur`, with anything at the padding. A CPU has no fused GRU, so a wide one skips that."""
+def run_rnn_unpadded(network: nn.RNNBase, vectors: Tensor, is_real: Tensor) -> Tensor:
+    """`run_rnn`, with anything at the padding. A CPU has no fused GRU, so a wide one skips that."""
     is_wide_gru = isinstance(network, nn.GRU) and network.hidden_size >= NARROWEST_GRU_TO_PACK
     if not (is_wide_gru and _is_eager_cpu(vectors)):
-        return recur(network, vectors)
+        return run_rnn(network, vectors)
     packed = rnn.pack_padded_sequence(vectors.float(), is_real.sum(1), True, enforce_sorted=False)
     states, _ = rnn.pad_packed_sequence(network(packed)[0], True, total_length=is_real.shape[1])
     return states.to(working_type(vectors))
