@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.timing import Row, compare
 from benchmarks.workload import base_params
 from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
-from vqa_pipeline.extractors.settings import FeatureSettings, require_detectron2
+from vqa_pipeline.extractors.settings import SOURCES, FeatureSettings
 from vqa_pipeline.features.cache import FeatureCache
 from vqa_pipeline.features.record import encode_record
 from vqa_pipeline.io.images import decode_picture
@@ -23,7 +23,7 @@ from vqa_pipeline.runtime.device import choose_hardware
 
 
 def extract(rounds: int, precision: str) -> Row:
-    require_detectron2()
+    SOURCES["regions"].require_libraries()
     from detectron2.data.transforms import ResizeShortestEdge
     from detectron2.layers import nms
 
@@ -48,13 +48,15 @@ def extract(rounds: int, precision: str) -> Row:
     with tempfile.TemporaryDirectory() as scratch:
         save_detector(Path(scratch, "detector"), description, stock)
         settings = FeatureSettings.read(base_params())
-        extractor = RegionExtractor(Path(scratch, "detector"), settings, hardware)
-        pool = FeatureCache(Path(scratch, "pool"))
+        extractor = RegionExtractor(
+            RegionExtractor.settings_in(settings), hardware, Path(scratch, "detector")
+        )
+        cache = FeatureCache(Path(scratch, "cache"))
         stock.to(hardware.device)
 
         def ours(n: int) -> None:
-            pool.add(str(n), encode_record(extractor(decode_picture(jpegs[n]))))
-            pool.flush([str(n)])
+            cache.add(str(n), encode_record(extractor(decode_picture(jpegs[n]))))
+            cache.flush([str(n)])
 
         @torch.no_grad()
         def baseline(n: int) -> None:

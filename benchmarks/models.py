@@ -12,11 +12,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from stages.train import QUESTION_TABLES, set_up
 from vqa_pipeline.batching.descriptions import given_descriptions
 from vqa_pipeline.errors import exit_on_error
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
+from vqa_pipeline.inference.classifier import Classifier
 from vqa_pipeline.io.parquet import read_side_by_side
 from vqa_pipeline.models.settings import NAMES, ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
@@ -25,6 +25,7 @@ from vqa_pipeline.runtime.checkpoints import Checkpoint
 from vqa_pipeline.runtime.device import choose_hardware
 from vqa_pipeline.training.loop import train
 from vqa_pipeline.training.settings import TrainSettings
+from vqa_pipeline.training.setup import QUESTION_TABLES, set_up
 
 
 def run(row: str, seed: int) -> dict[str, Any]:
@@ -42,9 +43,8 @@ def run(row: str, seed: int) -> dict[str, Any]:
         seconds = time.process_time() - start
     table = read_side_by_side(*(path for path in QUESTION_TABLES if path.parent.name == "tables"))
     scoring, described = EvaluateSettings.read(params), given_descriptions(model)
-    scores = evaluate(
-        fitted, table, examples.store, scoring, hardware, described, {}, False
-    ).summary
+    answerer = Classifier(fitted, hardware, described, scoring.precision)
+    scores = evaluate(answerer, table, examples.store, scoring, {}, False).summary
     return {
         "row": row,
         "seed": seed,

@@ -7,7 +7,7 @@ import torch
 from benchmarks.plain_model import PlainModel
 from benchmarks.timing import Row, compare
 from benchmarks.workload import BATCH_SIZE, MAX_TOKENS, SIZES, Workload, paper_settings
-from vqa_pipeline.inference.classifier import Answerer
+from vqa_pipeline.inference.classifier import Classifier
 from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.parquet import with_token_ids
@@ -38,7 +38,7 @@ def predict(rounds: int, precision: str) -> Row:
             tokeniser="mcan",
             max_tokens=MAX_TOKENS,
             extractor=examples.store.manifest.extractor,
-            train={},
+            train={"splits": []},
             commonest_answer=answers[0],
             provenance={},
             words=[],
@@ -49,6 +49,6 @@ def predict(rounds: int, precision: str) -> Row:
         model = SavedModel(manifest, network, pa.table({}))
 
         def ours(_: int) -> list[str]:
-            return Answerer(model, table, examples.store, hardware, {})("Answering")
+            return Classifier(model, hardware).best(table, examples.store)
 
         return compare("predict", ours, baseline, rounds, f"s/{count} questions", hardware)

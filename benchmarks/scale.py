@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -92,18 +93,19 @@ def generate(inputs: Path, share: float) -> None:
 
 def run_cut(stage: str, batches: int) -> None:
     """A stage with all its data in place, whose passes take only so many batches."""
-    from vqa_pipeline.inference.classifier import Answerer
+    from vqa_pipeline.inference.classifier import Classifier
     from vqa_pipeline.training import loop
 
-    epoch_order, answer = loop.epoch_order, Answerer._answer
+    epoch_order, answer = loop.epoch_order, Classifier._answer
 
-    def answer_some(self: Answerer, examples: Any, asked: Any, *rest: Any) -> Any:
+    def answer_some(self: Classifier, examples: Any, asked: Any, *rest: Any) -> Any:
         # Spread evenly over the questions, which are in order of their pictures' regions.
         some = asked[:: -(-len(asked) // (batches * rest[-1]))]
-        return asked, np.resize(answer(self, examples, some, *rest)[1], len(asked)).tolist()
+        answers = [ranked for _, ranked in answer(self, examples, some, *rest)]
+        return list(zip(asked, cycle(answers), strict=False))
 
     loop.epoch_order = lambda *given: epoch_order(*given)[:batches]
-    Answerer._answer = answer_some  # type: ignore[method-assign, assignment]
+    Classifier._answer = answer_some  # type: ignore[method-assign, assignment]
     runpy.run_module(f"stages.{stage}", run_name="__main__")
 
 

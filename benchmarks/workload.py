@@ -78,12 +78,12 @@ class Workload:
 @contextmanager
 def stored_pictures(pictures: list[Regions]) -> Iterator[FeatureStore]:
     with tempfile.TemporaryDirectory() as scratch:
-        pool, keys = FeatureCache(Path(scratch, "pool")), list(map(str, range(len(pictures))))
+        cache, keys = FeatureCache(Path(scratch, "cache")), list(map(str, range(len(pictures))))
         for key, picture in zip(keys, pictures, strict=True):
-            pool.add(key, encode_record(picture))
-        pool.flush(keys)
+            cache.add(key, encode_record(picture))
+        cache.flush(keys)
         extractor = ExtractorId("files", 1, None, {})
-        pool.write_store(Path(scratch, "store"), {key: key for key in keys}, extractor)
+        cache.write_store(Path(scratch, "store"), {key: key for key in keys}, extractor)
         yield FeatureStore(Path(scratch, "store"))
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from vqa_pipeline.io.files import replacing_folder
 from vqa_pipeline.io.parquet import read_table, require_run_splits, write_table
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.runner import run_stage
@@ -22,9 +21,8 @@ def main() -> None:
     targets = table.select(["split", "question_id"])
     targets = targets.append_column("answer_ids", answer_ids).append_column("scores", scores)
 
-    with replacing_folder(Path("data/answers")) as out:
-        write_table(out / "vocabulary.parquet", pa.table({"answer": kept}))
-        write_table(out / "targets.parquet", targets)
+    write_table(Path("data/answers/vocabulary.parquet"), pa.table({"answer": kept}))
+    write_table(Path("data/answers/targets.parquet"), targets)
     print(
         f"{len(kept):,} answers cover {share:.1%} of the questions in {', '.join(settings.splits)}"
     )

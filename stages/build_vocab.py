@@ -6,10 +6,9 @@ import pyarrow as pa
 import safetensors.numpy
 
 from vqa_pipeline.io.checksums import BLANK, signed
-from vqa_pipeline.io.files import replacing_folder
+from vqa_pipeline.io.files import write_bytes
 from vqa_pipeline.io.parquet import in_splits, read_table, write_table
 from vqa_pipeline.io.progress import progress
-from vqa_pipeline.io.resources import check_stamp
 from vqa_pipeline.pipeline.runner import run_stage
 from vqa_pipeline.text.settings import VocabSettings
 from vqa_pipeline.text.tokens import list_words, tokenise
@@ -27,19 +26,13 @@ def main() -> None:
 
     if files := settings.vector_files():
         vectors = read_vectors(files[0], words, settings.width)
-        check_stamp("vectors", files)
     else:
         vectors = train_word2vec(sentences, settings.width)
 
-    with replacing_folder(Path("data/vocab")) as out:
-        write_table(
-            out / "words.parquet",
-            pa.table({"word": words}, metadata={"tokeniser": settings.tokeniser}),
-        )
-        weights = safetensors.numpy.save(
-            {"vectors": vector_table(words, vectors)}, {"checksum": BLANK}
-        )
-        (out / "vectors.safetensors").write_bytes(signed(weights))
+    listed = pa.table({"word": words}, metadata={"tokeniser": settings.tokeniser})
+    write_table(Path("data/vocab/words.parquet"), listed)
+    weights = safetensors.numpy.save({"vectors": vector_table(words, vectors)}, {"checksum": BLANK})
+    write_bytes(Path("data/vocab/vectors.safetensors"), signed(weights))
     print(coverage(sentences, words, vectors))
 
 

@@ -14,23 +14,28 @@ from vqa_pipeline.datasets.schema import DESCRIPTIONS
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.inference.manifest import CAPTIONER_FOLDER
-from vqa_pipeline.io.files import replacing_folder
+from vqa_pipeline.io.files import link_outputs
+from vqa_pipeline.io.hashing import hash_file
 from vqa_pipeline.io.parquet import read_table, write_table
-from vqa_pipeline.io.paths import kept_work
+from vqa_pipeline.io.paths import CAPTIONER_FILES, kept_work
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.pipeline.runner import run_stage
+
+OUT = Path("data/descriptions/captions")
 
 
 def main() -> None:
     listed = read_table(TO_DESCRIBE / f"{ModelSettings.read().descriptions}.parquet")
-    with replacing_folder(Path("data/descriptions/captions")) as out:
-        captions = describe(listed, out / CAPTIONER_FOLDER) if len(listed) else {}
-        table = pa.table([list(captions), list(captions.values())], DESCRIPTIONS)
-        write_table(out / "descriptions.parquet", table)
+    copy = OUT / CAPTIONER_FOLDER  # which goes into RADA's folder, to describe new pictures alike
+    link_outputs(None, copy, CAPTIONER_FILES)
+    captions = describe(listed, copy) if len(listed) else {}
+    table = pa.table([list(captions), list(captions.values())], DESCRIPTIONS)
+    # `train` depends on this table alone, and must see a new captioner that gives the old captions.
+    table = table.replace_schema_metadata({"captioner": hash_file(copy / CAPTIONER_FILES[0])})
+    write_table(OUT / "descriptions.parquet", table)
 
 
 def describe(listed: pa.Table, copy: Path) -> dict[str, str]:
-    """The `copy` of the captioner goes into RADA's folder, to describe new pictures alike."""
     settings = CaptionerSettings.read()
     model = SavedCaptioner.load(DATA / "model").with_beam(settings.beam)
     model.save(copy)

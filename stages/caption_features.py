@@ -14,9 +14,8 @@ def main() -> None:
     settings = CaptionerSettings.read().picture
     pictures = listed_pictures(read_table(DATA / "images/pictures.parquet"), CaptionSettings.read())
     stem = VggStem(settings.network, choose_hardware(settings.precision))
-    require_unchanged("caption_features")  # the pool is named by the code on disk
-    pool = extract_maps(DATA / "features", pictures, stem, settings)
-    write_origin(DATA / "features_origin.json", DATA / "features", pool)
+    require_unchanged("caption_features")  # the cache is named by the code on disk
+    write_origin(DATA / "features", extract_maps(DATA / "features", pictures, stem, settings))
 
 
 if __name__ == "__main__":

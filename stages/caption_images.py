@@ -1,5 +1,7 @@
 """Give each picture a key made of its content, and choose those not to learn from. Always runs."""
 
+from pathlib import Path
+
 from vqa_pipeline.captioning.held_out import pictures_to_leave_out
 from vqa_pipeline.captioning.settings import DATA, SPLITS, CaptionerSettings, CaptionSettings
 from vqa_pipeline.datasets.appearance import appearance_table
@@ -7,14 +9,19 @@ from vqa_pipeline.datasets.image_index import TO_DESCRIBE, listed_pictures, with
 from vqa_pipeline.datasets.image_names import coco_number
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.io.files import replacing_folder, write_json
+from vqa_pipeline.io.files import encode_json, write_bytes
 from vqa_pipeline.io.near_copies import by_key, workspace_appearances
-from vqa_pipeline.io.parquet import in_splits, read_table, write_table
+from vqa_pipeline.io.parquet import encode_table, in_splits, read_table
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.pipeline.runner import run_stage
 
 
 def main() -> None:
+    for path, content in outputs().items():
+        write_bytes(path, content)
+
+
+def outputs() -> dict[Path, bytes]:
     captions = read_table(DATA / "tables/captions.parquet")
     in_splits(
         captions, [CaptionerSettings.read().evaluate.split], "captioner.evaluate.split", "captions"
@@ -35,9 +42,11 @@ def main() -> None:
         print(
             f"{len(left_out):,} training pictures are left out, since a val or test split has them"
         )
-    with replacing_folder(DATA / "images") as out:
-        write_table(out / "pictures.parquet", pictures)
-        write_json(out / "left_out.json", left_out)
+    out = DATA / "images"
+    return {
+        out / "pictures.parquet": encode_table(pictures),
+        out / "left_out.json": encode_json(left_out),
+    }
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pandas as pd
 from vqa_pipeline.captioning.saved import load_with_plain
 from vqa_pipeline.captioning.settings import DATA, CaptionSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.io.files import read_json, replacing
+from vqa_pipeline.io.files import read_json, write_bytes
 from vqa_pipeline.io.parquet import read_table
 from vqa_pipeline.pipeline.runner import run_stage
 from vqa_pipeline.reports.caption_report import make_caption_report
@@ -23,10 +23,9 @@ def main() -> None:
         read_table(DATA / "results/captions.parquet").to_pandas(),
         read_json(Path("captioning/scores.json"), dict),
         (pd.read_csv("captioning/training.csv"), pd.read_csv(DATA / "plain_training.csv")),
-        Gallery(read_table(DATA / "images/pictures.parquet"), CaptionSettings.read(), "trunk"),
+        Gallery(read_table(DATA / "images/pictures.parquet"), CaptionSettings.read()),
     )
-    with replacing(OUT) as partial:
-        partial.write_text(page, encoding="utf-8")
+    write_bytes(OUT, page.encode())
     print(f"The report is {OUT}")
 
 

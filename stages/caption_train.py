@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pandas as pd
 import pyarrow.compute as pc
 import torch
 
@@ -14,12 +13,13 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.controls import fingerprint_texts
 from vqa_pipeline.extractors.vgg_stem import VggStem
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.io.files import read_json, replacing
+from vqa_pipeline.io.files import read_json
 from vqa_pipeline.io.parquet import read_table
 from vqa_pipeline.pipeline.runner import checkpoint_folder, run_stage
 from vqa_pipeline.runtime.checkpoints import Checkpoint
 from vqa_pipeline.runtime.device import Hardware, choose_hardware
 from vqa_pipeline.text.tokens import list_words
+from vqa_pipeline.training.trainer import write_curve
 
 
 def main() -> None:
@@ -39,9 +39,7 @@ def train_into(stage: str, settings: CaptionerSettings, out: Path, curves: Path)
             model.network, examples, val, settings.train, hardware, Checkpoint(folder)
         )
         model.save(out)
-        with replacing(curves) as partial:
-            columns = ["epoch", "learning_rate", "loss", "val_perplexity"]
-            pd.DataFrame(curve, columns=columns).to_csv(partial, index=False)
+        write_curve(curves, curve, "val_perplexity")
 
 
 def set_up(
@@ -83,12 +81,8 @@ def set_up(
     torch.manual_seed(settings.train.seed)
     keys = [store.content_keys[row] for row in examples.pictures]
     network = build_captioner(manifest, stem, hardware.dtype)
-    model = SavedCaptioner(
-        manifest,
-        network,
-        stem,
-        fingerprint_texts(keys, [""] * len(keys), {}).select(["picture", "question"]),
-    )
+    trained_on = fingerprint_texts(keys, [""] * len(keys), {}).select(["picture", "question"])
+    model = SavedCaptioner(manifest, network, stem, trained_on)
     return model, examples, CaptionExamples.of(store, *val, words) if val[0] else None
 
 

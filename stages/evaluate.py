@@ -4,43 +4,37 @@ from pathlib import Path
 
 import pandas as pd
 
-from vqa_pipeline.batching.descriptions import given_descriptions
 from vqa_pipeline.evaluation.printing import format_scores
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.io.files import replacing, replacing_folder, write_json
+from vqa_pipeline.inference.classifier import workspace_classifier
+from vqa_pipeline.io.files import write_bytes, write_json
 from vqa_pipeline.io.near_copies import workspace_appearances
 from vqa_pipeline.io.parquet import read_side_by_side, write_table
 from vqa_pipeline.pipeline.runner import run_stage
-from vqa_pipeline.runtime.device import choose_hardware
-
-from .trained import trained_model
 
 TABLES, RESULTS = Path("data/tables"), Path("data/results")
 
 
 def main() -> None:
     settings = EvaluateSettings.read()
-    model = trained_model()
-    settings.require_held_out(model.manifest.train["splits"])
+    answerer, store = workspace_classifier(settings.precision), FeatureStore("data/features")
+    settings.require_held_out(answerer.trained_splits)
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
-    hardware = choose_hardware(settings.precision)
-    store, descriptions = FeatureStore("data/features"), given_descriptions(model.network.settings)
-    evaluation = evaluate(
-        model, table, store, settings, hardware, descriptions, workspace_appearances()
-    )
+    evaluation = evaluate(answerer, table, store, settings, workspace_appearances())
 
-    with replacing_folder(RESULTS) as out:
-        for split, predictions in evaluation.predictions.items():
-            write_table(out / f"{split}.parquet", predictions)
-            key = "image_id" if settings.result_key == "image" else "question_id"
-            results = predictions.select([key, "answer"]).rename_columns({key: settings.result_key})
-            write_json(out / f"{split}.json", results.to_pylist(), indent=-1)
+    unanswered = table[:0].select(["question_id", "image_id", "question", "main_answer"])
+    unanswered = unanswered.rename_columns({"main_answer": "answer"})
+    key = "image_id" if settings.result_key == "image" else "question_id"
+    for split in ("val", "test"):  # DVC needs every output, so these may be empty
+        predictions = evaluation.predictions.get(split, unanswered)
+        write_table(RESULTS / f"{split}.parquet", predictions)
+        results = predictions.select([key, "answer"]).rename_columns({key: settings.result_key})
+        write_json(RESULTS / f"{split}.json", results.to_pylist(), indent=-1)
     write_json(Path("metrics/accuracy.json"), evaluation.summary)
-    with replacing(Path("metrics/question_types.csv")) as partial:
-        rows = list(evaluation.by_question_type.items())
-        pd.DataFrame(rows, columns=["question_type", "accuracy"]).to_csv(partial, index=False)
+    types = pd.DataFrame(evaluation.by_question_type.items(), columns=["question_type", "accuracy"])
+    write_bytes(Path("metrics/question_types.csv"), types.to_csv(index=False).encode())
 
     if evaluation.summary:
         print(format_scores(evaluation.summary))

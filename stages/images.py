@@ -17,31 +17,44 @@ from vqa_pipeline.datasets.image_index import (
 from vqa_pipeline.datasets.schema import DESCRIBED
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
-from vqa_pipeline.io.files import read_json, replacing_folder
-from vqa_pipeline.io.parquet import read_table, write_table
-from vqa_pipeline.io.resources import STAMPS
+from vqa_pipeline.io.files import write_bytes
+from vqa_pipeline.io.parquet import encode_table, read_table
 from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.runner import run_stage
+from vqa_pipeline.pipeline.sources import resolve_sources
+
+OUT = Path("data/images")
 
 
 def main() -> None:
-    dataset = DatasetSettings.read()
-    feature_source = read_json(STAMPS / "feature_source.json", str)
+    for path, content in outputs().items():
+        write_bytes(path, content)
+
+
+def outputs() -> dict[Path, bytes]:
+    dataset, source = DatasetSettings.read(), resolve_sources(read_yaml(PARAMS)).features
     listed = read_table(TABLES / "pictures.parquet")
-    pictures = with_keys(listed, dataset, needs_files=feature_source != "files")
-    visible = listed_pictures(pictures, dataset) if dataset.can_see_pictures(feature_source) else []
+    pictures = with_keys(listed, dataset, needs_files=source.reads_pictures)
+    visible = (
+        listed_pictures(pictures, dataset)
+        if dataset.can_see_pictures(source.reads_pictures)
+        else []
+    )
     appearances = appearance_table(visible)
 
     boxed, keys = read_table(TABLES / "boxes.parquet"), []
     if len(boxed):
-        source = DetectorSettings.read().box_input("images", dataset)
-        keys = keys_of(Pictures([source]), boxed["file"].to_pylist())
+        place = DetectorSettings.read().box_input("images", dataset)
+        keys = keys_of(Pictures([place]), boxed["file"].to_pylist())
 
-    with replacing_folder(Path("data/images")) as out:
-        write_table(out / "pictures.parquet", pictures)
-        write_table(out / "appearances.parquet", appearances)
-        write_table(out / "boxed.parquet", boxed.append_column("key", pa.array(keys, pa.string())))
-    write_table(TO_DESCRIBE / "captions.parquet", to_describe(listed, dataset))
+    tables = {
+        OUT / "pictures.parquet": pictures,
+        OUT / "appearances.parquet": appearances,
+        OUT / "boxed.parquet": boxed.append_column("key", pa.array(keys, pa.string())),
+        TO_DESCRIBE / "captions.parquet": to_describe(listed, dataset),
+    }
+    return {path: encode_table(table) for path, table in tables.items()}
 
 
 def to_describe(listed: pa.Table, dataset: DatasetSettings) -> pa.Table:

@@ -2,32 +2,33 @@
 
 from pathlib import Path
 
-from vqa_pipeline.datasets.holdout_copies import holdout_copies
+from vqa_pipeline.datasets.scenes.files import show_scenes
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.extractors.faster_rcnn.cache import keep_detector
 from vqa_pipeline.features.origin import seed_from_store
-from vqa_pipeline.io.resources import STAMPS, stamp
+from vqa_pipeline.io.files import NOT_RUN, write_bytes
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
-from vqa_pipeline.pipeline.runner import run_stage, write_stamps
-from vqa_pipeline.pipeline.scaffold import NOT_RUN
-from vqa_pipeline.pipeline.sources import Plan
+from vqa_pipeline.pipeline.runner import run_stage
+from vqa_pipeline.pipeline.sources import protect_from_stages, resolve_sources
+from vqa_pipeline.pipeline.stamps import write_stamps
+from vqa_pipeline.pipeline.upgrade import upgrade_kept_work
 
 
 def main() -> None:
-    plan = Plan.of(params := read_yaml(PARAMS))
+    sources, dataset = resolve_sources(params := read_yaml(PARAMS)), DatasetSettings.read(params)
+    sources.features.require_libraries()
     refuse_idle_changes(params)
-    seed_from_store(Path("data/features_origin.json"), Path("data/features"))
-    if plan.note:
-        print(plan.note)
-    stamps = {subject: stamp(subject, inputs) for subject, inputs in plan.inputs.items()}
-    choices = {
-        "feature_source": plan.feature_source,
-        "detector_source": plan.detector_source,
-        "saved_extractor": plan.saved_extractor,
-        "copies": holdout_copies(DatasetSettings.read(params), plan.feature_source),
-    }
-    write_stamps("dvc.yaml", stamps | choices)
-    (STAMPS / "not_run.txt").write_bytes(NOT_RUN)
+    upgrade_kept_work()
+    seed_from_store(Path("data/features"))
+    keep_detector()
+    if sources.note:
+        print(sources.note)
+    write_bytes(Path("data/sources/not_run.txt"), NOT_RUN)
+    write_stamps("dvc.yaml")
+    protect_from_stages(sources.inputs())
+    if dataset.format == "scenes":
+        show_scenes(dataset.scenes.folder(), Path("data/scenes"))
 
 
 if __name__ == "__main__":

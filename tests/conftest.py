@@ -39,3 +39,14 @@ def reference():
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VQA_CACHE", str(tmp_path / "machine-cache"))
+
+
+@pytest.fixture(scope="session")
+def tiny_demo(tmp_path_factory):
+    """A finished and committed run, for tests to copy."""
+    from tests.workspaces import TINY, Workspace
+
+    workspace = Workspace.create(tmp_path_factory.mktemp("demo") / "demo", "demo", TINY)
+    workspace.repro()
+    workspace.commit()
+    return workspace

@@ -45,7 +45,7 @@ from vqa_pipeline.io.images import decode_picture
 from vqa_pipeline.io.parquet import read_table, write_table
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import read_yaml
-from vqa_pipeline.pipeline.presets import check_params
+from vqa_pipeline.pipeline.presets import check_params, compose
 from vqa_pipeline.runtime.checkpoints import Checkpoint
 from vqa_pipeline.text.vectors import read_vectors
 
@@ -64,7 +64,7 @@ ODD = (
     b"{}",
     b"\xff" * 4,
 )
-COLUMNS = DatasetSettings.read(read_yaml(PROJECT / "presets/base.yaml")).columns
+COLUMNS = DatasetSettings.read(compose("base", ["dataset.columns.several_answers=votes"])).columns
 
 
 def mutate(data, random):

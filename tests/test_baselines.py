@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.plain_baselines import PLAIN
-from benchmarks.workload import SIZES, Workload
+from benchmarks.workload import SIZES, Workload, paper_settings
 from vqa_pipeline.batching.loader import make_batch, with_texts
 from vqa_pipeline.batching.shapes import Shape
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.inference.inspection import inspect
-from vqa_pipeline.models.build import NETWORKS, build_network
+from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.nn.counting import Counting
-from vqa_pipeline.models.settings import NAMES, ModelSettings
+from vqa_pipeline.models.settings import NAMES, ModelSettings, keyed
 from vqa_pipeline.pipeline.presets import compose
 
 ENCODED = "text_encoder=any"
@@ -61,8 +61,10 @@ def sorted_work(seed, questions):
     return work
 
 
-def test_every_name_has_a_network():
-    assert tuple(NETWORKS) == NAMES
+def test_every_name_declares_parameters_that_exist():
+    for name in NAMES:
+        settings = paper_settings(name=name)
+        assert set(settings.declaration.parameters.split()) <= set(keyed(settings.model_dump()))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -15,8 +15,9 @@ from tests.browsers import browser_page
 from tests.test_other_models import assert_asking_repeats_evaluate
 from tests.test_reruns import MODEL
 from tests.test_resuming import checkpoint_of, until
-from tests.workspaces import TINY, Workspace
+from tests.workspaces import TINY, Workspace, assert_intact, plant_files
 from vqa_pipeline.io.parquet import read_table
+from vqa_pipeline.params import read_yaml
 
 PIPELINE = "captioning/dvc.yaml"
 SMALL = TINY | {
@@ -56,12 +57,16 @@ def test_a_change_reruns_what_it_can_affect_and_metrics_diff_shows_it(workspace)
     assert workspace.repro(f"{PIPELINE}:caption_features").extracted == 1
 
 
-def test_no_stage_deletes_a_file_that_the_user_put_among_its_outputs(workspace):
-    assert workspace.unguarded_outputs(PIPELINE) == ["data/captioning/sources"]
-    (workspace / "data/captioning/plain_model/notes.txt").write_text("mine")
-    assert "would delete data/captioning/plain_model/notes" in workspace.error(
-        "dvc", "repro", PIPELINE
-    )
+def test_each_stage_run_alone_is_right_or_stops_and_spares_the_users_files(workspace):
+    stages = [f"{PIPELINE}:{name}" for name in list(read_yaml(workspace / PIPELINE)["stages"])]
+    planted, before = plant_files(workspace), workspace.outputs(PIPELINE)
+    workspace.repro("--force", "--downstream", stages[1])
+    assert workspace.outputs(PIPELINE) == before
+    workspace.set({"captions.scenes.seed": 1})
+    for stage in stages[1:-1]:
+        assert "Run `dvc repro captioning/" in workspace.error("dvc", "repro", "-f", "-s", stage)
+    workspace.run("dvc", "checkout", "--force", PIPELINE)
+    assert_intact(planted)
 
 
 def test_a_killed_training_continues_to_the_same_captioner(workspace):

@@ -68,7 +68,7 @@ def test_two_static_shapes_hold_every_batch(seed, batches, size):
 
 def test_resident_features_give_the_batches_that_the_store_gives(data):
     examples, _ = data
-    examples = examples.with_wrong_pictures(0)
+    examples = replace(examples, pictures=examples.pictures[::-1])
     resident = examples.resident_if_possible(CPU)
     assert resident.resident
     expected, found = (list(load_batches(e, list(ORDER), CPU)) for e in (examples, resident))

@@ -117,7 +117,7 @@ def test_a_killed_download_continues():
     with serving({"big.bin": content}) as server:
         url, server.cut_at["big.bin"] = f"{server.address}/big.bin", 25_000_000
         server.may_hang_up.clear()
-        code = f"from vqa_pipeline.downloads import fetch; fetch({url!r}, None, 'file')"
+        code = f"from vqa_pipeline.io.downloads import fetch; fetch({url!r}, None, 'file')"
         with subprocess.Popen([sys.executable, "-c", code], cwd=PROJECT) as download:
             folder = place_of(url).parent
             while sum(path.stat().st_size for path in folder.glob("*.partial")) < 10_000_000:

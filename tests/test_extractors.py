@@ -18,15 +18,16 @@ from tests.conftest import needs_detectron2
 from vqa_pipeline.datasets.image_index import Picture
 from vqa_pipeline.datasets.scenes.drawing import compose_scene, draw_png
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.extractors.base import load_extractor
 from vqa_pipeline.extractors.blank import BlankExtractor
-from vqa_pipeline.extractors.extract import load_extractor
+from vqa_pipeline.extractors.extract import extract_store
 from vqa_pipeline.extractors.faster_rcnn.pooling import pooling_table, roi_align
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
-from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
 from vqa_pipeline.extractors.grid import GridExtractor
 from vqa_pipeline.extractors.imagenet import load_imagenet
-from vqa_pipeline.extractors.settings import FeatureSettings, GridSettings
+from vqa_pipeline.extractors.settings import FeatureSettings
 from vqa_pipeline.features import FeatureStore, cache
+from vqa_pipeline.features.faults import FaultPolicy
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.io.images import decode_picture
 from vqa_pipeline.pipeline.presets import compose
@@ -121,7 +122,7 @@ def test_an_imagenet_start_computes_what_timms_resnet_does():
 def test_grid_features_keep_imagenets_opinion_of_a_photograph(reference):
     from timm.data import ImageNetInfo
 
-    extractor = GridExtractor(GridSettings(network="resnet18.a1_in1k", size=224, cells=7), CPU)
+    extractor = GridExtractor({"network": "resnet18.a1_in1k", "size": 224, "cells": 7}, CPU)
     path = reference / "data/vqa2-mini-fullres/train2014/COCO_train2014_000000000034.jpg"
     features = torch.tensor(extractor(decode_picture(path.read_bytes())).features)
     label = extractor.network.fc(features.mean(0)).argmax().item()
@@ -129,7 +130,7 @@ def test_grid_features_keep_imagenets_opinion_of_a_photograph(reference):
 
 
 def test_a_grid_cell_describes_its_own_box():
-    extractor = GridExtractor(GridSettings(network="resnet18.a1_in1k", size=384, cells=2), CPU)
+    extractor = GridExtractor({"network": "resnet18.a1_in1k", "size": 384, "cells": 2}, CPU)
     blank = Image.new("RGB", (400, 200), "grey")
     marked = blank.copy()
     marked.paste(decode_picture(drawn(0)[0]).resize((100, 50)), (280, 10))
@@ -160,7 +161,7 @@ class SensitiveExtractor(BlankExtractor):
     """Its boxes or its features move when it runs in bfloat16."""
 
     def __init__(self, box_shift, feature_shift):
-        super().__init__(choose_hardware("bfloat16"))
+        super().__init__({}, choose_hardware("bfloat16"))
         self.shifts, self.calls = np.array([box_shift, feature_shift]), 0
 
     def __call__(self, picture):
@@ -229,7 +230,13 @@ def test_skipped_pictures_move_no_shard_when_extraction_is_interrupted(monkeypat
 
     def shards(name):
         monkeypatch.chdir(tempfile.mkdtemp(name, dir=home))
-        arguments = (Path("store"), pictures, BlankExtractor(CPU), "float32", FaultPolicy(True, ""))
+        arguments = (
+            Path("store"),
+            pictures,
+            BlankExtractor({}, CPU),
+            "float32",
+            FaultPolicy(True, ""),
+        )
         with suppress(KeyboardInterrupt):
             extract_store(*arguments)
         extract_store(*arguments)

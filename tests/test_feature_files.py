@@ -16,9 +16,10 @@ from tests.test_store import as_lists, random_regions, write_store
 from tests.workspaces import Workspace
 from vqa_pipeline.cli.app import app
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.extractors.filling import FaultPolicy, import_store
 from vqa_pipeline.features import FeatureStore, cache
+from vqa_pipeline.features.faults import FaultPolicy
 from vqa_pipeline.features.import_formats import FileSettings
+from vqa_pipeline.features.importing import import_store
 
 PICTURES = {"42": random_regions(0, 3), "7": random_regions(1, 5)}
 SAMPLE = "data/bottom-up-tsv/trainval_resnet101_faster_rcnn_genome_36.tsv"

@@ -26,6 +26,7 @@ from benchmarks.workload import stored_pictures
 from tests.imports import PROJECT
 from tests.recording import recorded_step, use_the_gpus_kernels
 from vqa_pipeline.batching import gpu_features as resident
+from vqa_pipeline.batching.descriptions import texts_to_read
 from vqa_pipeline.batching.loader import Examples, Targets, load_batches
 from vqa_pipeline.captioning.examples import CaptionExamples
 from vqa_pipeline.captioning.mrnn import MultimodalRnn
@@ -33,13 +34,13 @@ from vqa_pipeline.captioning.picture_network import ScratchNetwork
 from vqa_pipeline.captioning.settings import CaptionerSettings
 from vqa_pipeline.captioning.training import train_captioner
 from vqa_pipeline.datasets.image_index import all_pictures
-from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
+from vqa_pipeline.extractors.extract import extract_store
 from vqa_pipeline.extractors.grid import GridExtractor
-from vqa_pipeline.extractors.settings import GridSettings
 from vqa_pipeline.extractors.vgg_stem import VggStem
 from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.features.faults import FaultPolicy
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.inference.classifier import Answerer
+from vqa_pipeline.inference.classifier import Classifier, fingerprints
 from vqa_pipeline.inference.explain import explain
 from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
@@ -155,19 +156,20 @@ class Training:
             answers=ANSWERS,
             description_words=WORDS,
         )
-        sources = {"own.py": OWN_CODE.encode()} if code else {}
-        seen = Examples.of(table, store).fingerprints(WORDS, {})
-        self.model, self.validated = SavedModel(manifest, network, seen, None, sources), []
-        answerer = Answerer(self.model, table, store, hardware, DESCRIBED)
+        manifest.code = {"own.py": OWN_CODE} if code else {}
+        seen = fingerprints(Examples.of(table, store), WORDS, {})
+        self.model, self.validated = SavedModel(manifest, network, seen), []
+        answerer = Classifier(self.model, hardware, DESCRIBED)
 
         def validate():
             if between:
                 between(network)
             self.validated.append(copy_of(network.state_dict()))
-            self.answers = answerer("Validating")
+            self.answers = answerer.best(table, store)
             return float(np.mean(np.array(ANSWERS)[table["answer"]] == self.answers))
 
-        examples = Examples.of(table, store, self.model.texts_of(table, store, DESCRIBED))
+        texts = texts_to_read(model, table, store, DESCRIBED)
+        examples = Examples.of(table, store, self.model.reader.read(texts, True) if texts else None)
         right = pa.array([[answer] for answer in table["answer"].to_pylist()])
         targets = Targets(right, pa.array([[1.0]] * len(table)), len(ANSWERS))
         checkpoint = Checkpoint(self.folder)
@@ -280,8 +282,8 @@ def test_the_captioner_trains_and_resumes_as_on_a_cpu(device):
 def test_a_zip_is_read_by_one_thread_and_extracted_as_on_a_cpu(device, monkeypatch):
     def extracted(hardware, folder):
         monkeypatch.chdir(tempfile.mkdtemp(dir=home))  # with no features kept from before
-        grid = GridSettings(network="resnet18.a1_in1k", size=64, cells=2)
-        extractor = GridExtractor(grid, hardware, home / "grid.safetensors")
+        grid = {"network": "resnet18.a1_in1k", "size": 64, "cells": 2}
+        extractor = GridExtractor(grid, hardware, home)
         pictures = all_pictures(Input("images", str(home / "pictures.zip")))
         extract_store(home / folder, pictures, extractor, "float32", FaultPolicy(True, ""))
         return FeatureStore(home / folder)
@@ -333,7 +335,16 @@ def test_batches_pass_through_no_shared_memory(data, monkeypatch):
 
 
 def test_these_tests_need_nothing_that_a_bare_host_lacks():
-    absent = ("dvc", "detectron2", "gensim", "gradio", "playwright", "pycocoevalcap", "imagehash")
+    absent = (
+        "dvc",
+        "detectron2",
+        "gensim",
+        "gradio",
+        "playwright",
+        "pycocoevalcap",
+        "imagehash",
+        "cv2",
+    )
     code = (
         f"import sys, pytest; sys.modules.update(dict.fromkeys({absent})); "
         "sys.exit(pytest.main(['-m', 'gpu', '-n0', '--collect-only', '-q', '-pno:dvc-testing']))"

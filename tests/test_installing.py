@@ -38,7 +38,7 @@ def site(tmp_path_factory):
 
 def test_the_wheel_holds_the_package_and_the_checkouts_own_stages_pipeline_and_presets(site):
     homes = {"vqa_pipeline/": "", "stages/": "vqa_pipeline/", "presets/": "vqa_pipeline/project/"}
-    homes["dvc.yaml"] = homes["captioning/dvc.yaml"] = homes["presets/"]
+    homes["data/README.md"] = homes["dvc.yaml"] = homes["captioning/dvc.yaml"] = homes["presets/"]
     for name in TRACKED:
         for start, home in homes.items():
             if name.startswith(start):
@@ -68,20 +68,22 @@ def test_a_new_workspace_runs_and_an_upgrade_makes_just_its_stages_stale(
         with (site / "vqa_pipeline" / name).open("a") as source:
             source.write("# another release\n")
 
-    upgrade("text/vectors.py")
-    upgrade("cli.py")
-    assert workspace.repro().stages == {"build_vocab"}
+    upgrade("reports/report.py")
+    upgrade("cli/app.py")
+    assert workspace.repro().stages == {"report"}
     upgrade("stages/evaluate.py")
-    assert "package changed" in workspace.error(
-        "dvc", "repro", "--force", "--single-item", "evaluate"
-    )
+    assert "code changed" in workspace.error("dvc", "repro", "--force", "--single-item", "evaluate")
     experiment = Run(workspace.run("dvc", "exp", "run", "--temp", "-S", "train.seed=1").stdout)
     assert experiment.stages == {"train", "evaluate", "report"}
 
     # A release with another stage, in a workspace that has one of its own.
     workspace.replace("dvc.yaml", "  report:\n", "  mine:\n")
     workspace.replace("dvc.yaml", "- data/report.html", "- mine.html")
-    workspace.replace("dvc.yaml", "- data/sources/train_code.json", "- .gitignore")
+    workspace.replace(
+        "dvc.yaml",
+        "- data/answers/targets.parquet\n    - data/sources/train.json",
+        "- data/answers/targets.parquet\n    - .gitignore",
+    )
     assert "run `vqa init --update .`" in workspace.error()
     # Its parameters and its pipelines are those of a release without descriptions or captions.
     params = read_yaml(workspace / "params.yaml")
@@ -96,7 +98,7 @@ def test_a_new_workspace_runs_and_an_upgrade_makes_just_its_stages_stale(
     assert workspace.repro("captioning/dvc.yaml:caption_prepare").stages == {"caption_prepare"}
     stages = read_yaml(workspace / "dvc.yaml")["stages"]
     assert {"mine", "report"} < set(stages)
-    assert stages["train"]["deps"][-2:] == ["data/sources/train_code.json", ".gitignore"]
+    assert {"data/sources/train.json", ".gitignore"} < set(stages["train"]["deps"])
     assert "train" in workspace.repro("report").stages
 
     (workspace / "presets").mkdir()

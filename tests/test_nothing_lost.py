@@ -22,7 +22,7 @@ from vqa_pipeline.features import FeatureStore
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.presets import write_params
 from vqa_pipeline.pipeline.scaffold import init_workspace, update_workspace
-from vqa_pipeline.pipeline.stages import stamps_of_code
+from vqa_pipeline.pipeline.stages import require_installed_stages
 
 OLD, NEW = "a" * 40, "b" * 40
 SMALL = SMALL_MODEL | SMALL_GRID | {"train.epochs": 1, "dataset.holdout": 0.3}
@@ -53,10 +53,10 @@ def test_vqa_init_update_keeps_every_edit_to_a_stage():
     stage["deps"] = stage["deps"][1:]  # as an older release had them
     write_params(Path("dvc.yaml"), pipeline)
     with pytest.raises(InputError, match="vqa init --update"):
-        stamps_of_code("dvc.yaml")
+        require_installed_stages("dvc.yaml")
     update_workspace(Path())
     assert read_yaml(Path("dvc.yaml")) == expected
-    assert stamps_of_code("dvc.yaml")
+    require_installed_stages("dvc.yaml")
 
 
 def test_vqa_extract_replaces_a_store_only_if_nothing_in_it_is_lost():

@@ -15,7 +15,7 @@ from tests.recipes import recipe_weights
 from tests.test_rada import tiny_encoder
 from tests.test_reruns import MODEL
 from tests.test_store import random_regions
-from tests.workspaces import TINY, Workspace
+from tests.workspaces import Workspace
 from vqa_pipeline.batching.loader import make_batch
 from vqa_pipeline.cli.import_mcan import import_checkpoint
 from vqa_pipeline.errors import InputError
@@ -29,17 +29,9 @@ from vqa_pipeline.predict import Predictor
 PICTURE = "data/scenes/val/10000000.png"
 
 
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    workspace = Workspace.create(tmp_path_factory.mktemp("demo") / "demo", "demo", TINY)
-    workspace.repro()
-    workspace.commit()
-    return workspace
-
-
 @pytest.fixture
-def workspace(finished, tmp_path):
-    return finished.copy(tmp_path / "copy")
+def workspace(tiny_demo, tmp_path):
+    return tiny_demo.copy(tmp_path / "copy")
 
 
 def assert_asking_repeats_evaluate(workspace, model="data/model", described=None, **options):
@@ -77,7 +69,8 @@ def test_dvc_does_not_complain_of_a_caption_pipeline_that_has_not_run(workspace)
     assert workspace.repro("captioning/dvc.yaml:caption_features").extracted == 6
     workspace.run("git", "checkout", ".")
     workspace.run("dvc", "checkout")
-    assert "makes this" in (workspace / "data/captioning/features").read_text()
+    assert "makes this" in (workspace / "data/captioning/features/store.json").read_text()
+    assert "not a captioner folder" in workspace.error("vqa", "caption", PICTURE)
 
 
 def test_rada_reads_a_file_of_descriptions_through_an_encoder_that_its_export_keeps(workspace):
@@ -93,7 +86,7 @@ def test_rada_reads_a_file_of_descriptions_through_an_encoder_that_its_export_ke
     workspace.set({"dataset.descriptions": "inputs/d.csv"})
     run = workspace.repro()
     assert run.stages == {"prepare"} | MODEL
-    assert re.findall(r"Encoding (\d+) of", run.output) == ["3", "0", "0", "0"]
+    assert re.findall(r"Encoding (\d+) of", run.output) == ["3", "0", "0", "0", "0"]
     workspace.run("vqa", "export", "exported")
 
     (workspace / "q.csv").write_text("image,question,Caption\n0.png,How many?,a cat\n")
@@ -137,6 +130,7 @@ def test_the_manuals_own_model_reruns_when_it_or_a_helper_is_edited(workspace):
     workspace.set({"model.name": "my_model:MyModel", "model.options.hidden": 12})
     assert workspace.repro().stages == MODEL
     assert workspace.repro().stages == set()
+    assert (workspace / "data/model/code/my_model.py").read_text().endswith(EXAMPLE)
     workspace.replace("helper.py", "\n", "  # edited\n")
     assert workspace.repro().stages == MODEL
 
@@ -159,7 +153,7 @@ def test_a_queued_experiment_trains_the_code_as_it_was_queued(workspace):
     (workspace / "my_model.py").write_text("raise SystemExit('edited')")
     workspace.run("dvc", "exp", "run", "--run-all")
     workspace.run("dvc", "exp", "apply", "queued")
-    assert (workspace / "data/model/code/my_model.py").read_text() == EXAMPLE
+    assert workspace.json("data/model/model.json")["code"] == {"my_model.py": EXAMPLE}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from random import Random
 import numpy as np
 import pytest
 import safetensors.numpy
+from PIL import Image
 
 from tests.test_real_data import SMALL_GRID, SMALL_MODEL
 from tests.workspaces import TINY, Workspace
@@ -96,10 +97,9 @@ def test_vqa_extract_gives_a_picture_the_same_features_in_any_company(workspace,
 def test_no_stage_deletes_pictures_that_a_user_put_in_data(workspace):
     shutil.rmtree(workspace / "data/images")
     (workspace / "inputs/images").rename(workspace / "data/images")
-    assert "a stage would delete data/images/scene" in workspace.error()
     workspace.set({"dataset.train.images": "../data/images"})
     assert "is in a folder that the stages overwrite" in workspace.error()
-    assert len(list((workspace / "data/images").iterdir())) == 10
+    assert len(list((workspace / "data/images").glob("*.png"))) == 10
 
 
 def test_a_table_with_no_training_rows_can_score_a_saved_model(workspace):
@@ -158,3 +158,25 @@ def test_the_model_folder_records_how_it_was_made(finished):
     assert len(made["inputs_sha256"]) == 8
     for name, digest in made["inputs_sha256"].items():
         assert hashlib.sha256((finished / name).read_bytes()).hexdigest() == digest
+
+
+def test_training_goes_on_after_the_pictures_are_deleted(workspace):
+    shutil.rmtree(workspace / "inputs/images")
+    assert "inputs/images) does not exist" in workspace.error()
+    workspace.set({"train.seed": 1})
+    with (workspace / "vqa_pipeline/io/images.py").open("a") as source:
+        source.write("EDITED = 1\n")
+    run = workspace.repro("--downstream", "train")
+    assert run.stages == {"train", "evaluate", "report"}
+    assert "Some inputs are not here" in run.output
+    workspace.replace("inputs/questions.csv", "scene 1.png,", "scene 1.png,new ")
+    assert "questions changed" in workspace.error("dvc", "repro", "-f", "-s", "train")
+
+
+def test_an_edited_picture_stops_a_stage_that_is_run_alone(workspace):
+    shutil.copyfile(workspace / "inputs/images/scene 1.png", workspace / "inputs/other.png")
+    Image.open(workspace / "inputs/other.png").rotate(90).save(
+        workspace / "inputs/images/scene 1.png"
+    )
+    workspace.set({"train.seed": 1})
+    assert "images is out of date" in workspace.error("dvc", "repro", "--downstream", "train")

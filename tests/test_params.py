@@ -14,6 +14,7 @@ from vqa_pipeline.pipeline.presets import (
     parse_assignment,
     write_params,
 )
+from vqa_pipeline.pipeline.scaffold import init_workspace, update_workspace
 
 PRESETS = PROJECT / "presets"
 BASE = (PRESETS / "base.yaml").read_text()
@@ -59,10 +60,14 @@ def test_a_bad_parameter_is_named(old, new, message):
 
 
 def test_a_key_that_is_left_out_means_the_value_that_an_update_gives_it():
+    init_workspace(Path(), "base", ())
+    old = {s.section: without_optional_keys(s, read_yaml(PARAMS)[s.section]) for s in SECTIONS}
+    write_params(PARAMS, old)
+    update_workspace(Path())
     for settings in SECTIONS:
-        base = read_yaml(PRESETS / "base.yaml")[settings.section]
-        defaults = settings.model_validate(without_optional_keys(settings, base)).model_dump()
-        assert defaults == base | ({"options": None} if "options" in base else {})
+        updated = read_yaml(PARAMS)[settings.section]
+        meant = updated | ({"options": None} if "options" in updated else {})
+        assert settings.read(old).model_dump() == meant
 
 
 def without_optional_keys(group, values):

@@ -90,7 +90,9 @@ def extractor_for(reference, weights, tmp_path_factory):
         save_detector(folder / "out", *convert(changes))
         limits = {"proposals": proposals, "min_regions": least, "max_regions": most}
         settings = FeatureSettings.read(params_with({})).model_copy(update=limits)
-        return RegionExtractor(folder / "out", settings, choose_hardware(precision))
+        return RegionExtractor(
+            RegionExtractor.settings_in(settings), choose_hardware(precision), folder / "out"
+        )
 
     return extractor_for
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import safetensors.torch
 import torch
@@ -12,13 +13,16 @@ from torch.nn import functional
 
 from tests.test_baselines import batch_of, network_of, sorted_work
 from tests.test_store import random_regions, write_store
-from vqa_pipeline.batching.descriptions import describe_labels, describe_pictures
-from vqa_pipeline.batching.loader import Examples, make_batch
+from vqa_pipeline.batching import text_encoder
+from vqa_pipeline.batching.descriptions import describe_labels, describe_pictures, texts_to_read
+from vqa_pipeline.batching.loader import make_batch
 from vqa_pipeline.batching.text_encoder import Encoding, TextEncoder
-from vqa_pipeline.batching.texts import Texts
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.evaluation.controls import with_wrong_pictures
 from vqa_pipeline.features.record import Labels, Regions
 from vqa_pipeline.models.rada import Fusion, pair_geometry
+from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.pipeline.presets import compose
 
 BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
 TEXTS = ["brown dog, green grass", "red car", "blue sky, white cloud", ""]
@@ -108,14 +112,27 @@ def test_labels_describe_a_picture_with_the_attributes_that_are_likely():
         describe_pictures(["a"], "labels", write_store("store", {"a": random_regions(0)}), {})
 
 
-@pytest.mark.parametrize("of_pictures", [True, False])
-def test_a_wrong_picture_brings_its_own_description_and_no_other_question(of_pictures):
-    store = write_store("store", {name: random_regions(0) for name in "abc"})
-    pictures = np.array([0, 2, 2, 1, 0])
-    texts = Texts([], 10 + pictures, of_pictures)
-    wrong = Examples(store, pictures, np.ones((5, 1)), texts).with_wrong_pictures(0)
-    assert (wrong.pictures != pictures).all()
-    assert (wrong.texts.numbers == 10 + (wrong.pictures if of_pictures else pictures)).all()
+def test_a_wrong_picture_brings_its_own_description_and_no_other_question():
+    asked = pa.table({"image_id": list("accbaz"), "question": list("123456")})
+    wrong = with_wrong_pictures(asked, "abcd", 0)
+    before, after = (table["image_id"].to_pylist() for table in (asked, wrong))
+    assert (sorted(set(after)), after[0], after[5]) == (list("abcz"), after[4], "z")
+    assert all(one != other for one, other in zip(before[:5], after, strict=False))
+    assert wrong["question"] == asked["question"]
+    rada = ModelSettings.read(compose("base", ["model.name=rada", "model.descriptions=file"]))
+    described = {name: name.upper() for name in before}
+    assert texts_to_read(rada, wrong, None, described) == [name.upper() for name in after]
+
+
+def test_encodings_outlive_an_edit_only_if_they_still_hold(monkeypatch, capsys):
+    encoder, how = TextEncoder.named(str(tiny_encoder("encoder"))), Encoding(9, False)
+    first, encode = encoder.kept(TEXTS, how)[0], encoder.encode
+    monkeypatch.setattr(text_encoder, "hash_code", lambda *_: "edited")
+    encoder.kept(TEXTS, how)
+    assert "Encoding 0 of" in capsys.readouterr().out
+    monkeypatch.setattr(text_encoder, "hash_code", lambda *_: "edited again")
+    monkeypatch.setattr(encoder, "encode", lambda *given: ((n, -v) for n, v in encode(*given)))
+    np.testing.assert_allclose(encoder.kept(TEXTS, how)[0], -first, atol=1e-3)
 
 
 @pytest.mark.parametrize(("name", "pooled"), [(BERT, False), (ROBERTA, True)])

@@ -106,7 +106,7 @@ def test_edited_moved_and_missing_inputs(official):
     whole = picture.read_bytes()
     picture.write_bytes(whole[:3000])
     assert "42: it is damaged" in official.error()
-    assert not (official / "data/features").exists()
+    assert not (official / "data/features/store.json").exists()
     picture.write_bytes(whole + b"\0")
     assert official.repro().extracted == 1
 
@@ -114,7 +114,7 @@ def test_edited_moved_and_missing_inputs(official):
     assert "lacks the picture 42, which the question 42000" in official.error()
     official.replace(questions, '"question_id": 9000', '"question_id": "9000"')
     assert "Expected `int`, got `str` - at `$.questions[0].question_id`" in official.error()
-    assert not (official / "data/tables").exists()
+    assert not (official / "data/tables/questions.parquet").exists()
 
 
 def slice_files(reference):

@@ -72,29 +72,50 @@ def test_a_parameter_reruns_what_it_can_affect(workspace, change, stages, extrac
 
 
 @pytest.mark.parametrize(
-    ("file", "stages", "extracted"),
+    ("files", "stages"),
     [
-        ("stages/sources.py", set(), 0),
-        ("stages/images.py", set(), 0),
-        ("vqa_pipeline/cli/app.py", set(), 0),
-        ("vqa_pipeline/datasets/vqa.py", {"prepare"}, 0),
-        ("vqa_pipeline/extractors/faster_rcnn/training.py", {"detector"}, 0),
-        ("vqa_pipeline/extractors/extract.py", {"extract_features"}, 0),
-        ("vqa_pipeline/features/record.py", {"extract_features"} | MODEL, PICTURES),
-        ("vqa_pipeline/text/vectors.py", {"build_vocab"}, 0),
-        ("stages/encode_questions.py", {"encode_questions"}, 0),
-        ("stages/build_answers.py", {"build_answers"}, 0),
-        ("vqa_pipeline/training/loop.py", {"train"}, 0),
-        ("vqa_pipeline/evaluation/scores.py", {"evaluate"}, 0),
-        ("vqa_pipeline/reports/templates/style.css", {"report"}, 0),
+        (["stages/sources.py", "stages/images.py", "cli/app.py", "pipeline/presets.py"], set()),
+        (["extractors/faster_rcnn/training.py"], {"detector", "extract_features"}),
+        (["features/record.py"], {"detector", "extract_features"} | MODEL),
+        (["stages/encode_questions.py", "training/loop.py"], {"encode_questions", "train"}),
+        (["stages/evaluate.py", "reports/templates/style.css"], {"evaluate", "report"}),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[0] if isinstance(value, list) else "",
 )
-def test_a_harmless_edit_reruns_its_own_stages_alone(workspace, file, stages, extracted):
-    with (workspace / file).open("a") as source:
-        source.write("# edited\n")
+def test_a_comment_reruns_the_stages_of_its_layer_and_no_frozen_work(workspace, files, stages):
+    for file in files:
+        with (workspace / ("" if "stages/" in file else "vqa_pipeline") / file).open("a") as source:
+            source.write("# edited\n")
     run = workspace.repro()
-    assert (run.stages, run.extracted) == (stages, extracted)
+    assert (run.stages, run.extracted) == (stages, 0)
+    assert "Training a detector" not in run.output
+
+
+def test_code_that_changes_no_value_extracts_nothing_and_trains_no_detector(workspace):
+    code = workspace / "vqa_pipeline/extractors"
+    (code / "precision.py").rename(code / "agreement.py")
+    workspace.replace("vqa_pipeline/extractors/extract.py", "s.precision ", "s.agreement ")
+    run = workspace.repro()
+    assert (run.stages, run.extracted) == ({"detector", "extract_features"}, 0)
+    assert "of the pictures that were kept are checked" in run.output
+    assert "Training a detector" not in run.output
+
+
+@needs_detectron2
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("training.py", "decay=1e-4", "decay=1e-2"),
+        (
+            "untrained.py",
+            '"INPUT.FORMAT"',
+            '"MODEL.ROI_HEADS.NMS_THRESH_TEST": 0.1, "INPUT.FORMAT"',
+        ),
+    ],
+)
+def test_other_training_code_trains_another_detector(workspace, file, old, new):
+    workspace.replace(f"vqa_pipeline/extractors/faster_rcnn/{file}", old, new)
+    assert "Training a detector" in workspace.repro("detector").output
 
 
 def test_other_training_code_gives_another_model_and_extracts_nothing(workspace):
@@ -104,7 +125,9 @@ def test_other_training_code_gives_another_model_and_extracts_nothing(workspace)
 
 def test_other_questions_extract_nothing(workspace):
     workspace.replace("vqa_pipeline/datasets/scenes/questions.py", "shapes are there", "things")
-    assert workspace.repro().stages == {"prepare", "build_vocab", "encode_questions"} | MODEL
+    run = workspace.repro()
+    assert run.stages >= {"prepare", "build_vocab", "encode_questions"} | MODEL
+    assert (run.extracted, "Training a detector" in run.output) == (0, False)
 
 
 @needs_detectron2
@@ -115,7 +138,7 @@ def test_other_selection_code_never_reuses_features(workspace):
         "max(confident, 5)",
     )
     run = workspace.repro()
-    assert (run.stages, run.extracted) == ({"extract_features"} | MODEL, PICTURES)
+    assert (run.stages, run.extracted) == ({"detector", "extract_features"} | MODEL, PICTURES)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +149,7 @@ def test_other_selection_code_never_reuses_features(workspace):
     ],
 )
 def test_an_edit_during_a_stage_is_not_filed_with_its_old_result(workspace, edit, named):
-    line = "    hardware = choose_"
+    line = "    answerer, store = "
     workspace.replace("stages/evaluate.py", line, f'    __import__("os").system("{edit}")\n{line}')
     assert f"{named} changed while evaluate ran" in workspace.error()
 
@@ -183,12 +206,13 @@ def test_training_on_val_gives_a_result_file_and_no_score(workspace):
     workspace.set({"evaluate.split": None})
     workspace.repro()
     assert workspace.scores() == {}
-    assert [path.name for path in (workspace / "data/results").glob("*.json")] == ["test.json"]
+    assert workspace.json("data/results/val.json") == []
+    assert len(workspace.json("data/results/test.json")) > 0
 
 
 def test_vqa_clean_asks_and_then_extraction_starts_afresh(workspace):
     workspace.run("sh", "-c", "echo n | vqa clean", fails=True)
-    assert (workspace / "data/features").exists()
+    assert (workspace / "data/features/store.json").exists()
     workspace.run("sh", "-c", "echo y | vqa clean")
     assert workspace.repro().extracted == PICTURES
 

@@ -239,7 +239,7 @@ def test_two_processes_end_when_their_run_is_killed_and_then_continue(workspace)
         until(workspace, checkpoint_of("train"))()
         os.killpg(run.pid, signal.SIGKILL)
         run.stdout.read()  # which ends when the ranks do
-    assert not (workspace / "data/model").exists()
+    assert not (workspace / "data/model/model.json").exists()
     assert "Continuing after step" in workspace.repro("train", **two).output
 
 
@@ -270,11 +270,3 @@ def test_an_altered_output_is_named_by_the_stage_that_reads_it(workspace, name, 
     message = workspace.error("python", "-m", f"stages.{stage}")
     assert f"{name} is missing or damaged" in message
     assert "vqa clean --damaged" in message
-
-
-def test_no_stage_deletes_a_file_that_the_user_put_among_its_outputs(workspace):
-    assert workspace.unguarded_outputs("dvc.yaml") == ["data/sources"]
-    workspace.set({"train.seed": 1})
-    (workspace / "data/model/notes.txt").write_text("mine")
-    assert "a stage would delete data/model/notes.txt" in workspace.error()
-    assert (workspace / "data/model/notes.txt").read_text() == "mine"

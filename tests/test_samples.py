@@ -10,13 +10,11 @@ from tests.conftest import needs_detectron2
 from tests.imports import PROJECT
 from vqa_pipeline.batching.loader import make_batch
 from vqa_pipeline.captioning.captioner import Captioner
-from vqa_pipeline.extractors.extract import load_extractor
-from vqa_pipeline.extractors.settings import FeatureSettings
+from vqa_pipeline.extractors.base import load_saved_extractor
 from vqa_pipeline.features import FeatureStore
 from vqa_pipeline.inference.explain import explain
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.images import decode_picture
-from vqa_pipeline.pipeline.presets import compose
 from vqa_pipeline.text.tokens import encode
 
 SAMPLES = PROJECT / "tests/samples"
@@ -43,9 +41,7 @@ def test_a_saved_store_and_model_give_what_they_gave():
 @needs_detectron2
 def test_a_saved_models_detector_makes_the_same_features():
     store = FeatureStore(FIRST / "features")
-    params = compose("base", ["features.precision=float32"])
-    settings = FeatureSettings.read(params).as_used_by(store.manifest.extractor)
-    extractor = load_extractor("regions", settings, FIRST / "model/detector")
+    extractor = load_saved_extractor(store.manifest.extractor, FIRST / "model/detector", "float32")
     assert extractor.identity == store.manifest.extractor
     regions = extractor(decode_picture((FIRST / "0.png").read_bytes()))
     np.testing.assert_allclose(regions.features, store["0"].features, atol=1e-2, rtol=1e-2)

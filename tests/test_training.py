@@ -15,6 +15,7 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.features.layout import ExtractorId
+from vqa_pipeline.inference.classifier import Classifier, fingerprints
 from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.models.build import build_network
@@ -72,7 +73,7 @@ def fit(store, name="cross_memory", checkpoints=None, **changes):
         words=WORDS,
         answers=ANSWERS,
     )
-    return SavedModel(manifest, network, examples.fingerprints(WORDS, {}))
+    return SavedModel(manifest, network, fingerprints(examples, WORDS, {}))
 
 
 def score(model, store, **changes):
@@ -87,9 +88,8 @@ def score(model, store, **changes):
         "question_type": ["what"] * 4,
     }
     settings = EvaluateSettings.read(DEMO)
-    return evaluate(
-        model, pa.table(columns | changes), store, settings, choose_hardware("float32"), {}, {}
-    )
+    answerer = Classifier(model, choose_hardware("float32"))
+    return evaluate(answerer, pa.table(columns | changes), store, settings, {})
 
 
 def test_a_saved_model_scores_with_its_controls_and_its_overlap(tmp_path):
@@ -258,7 +258,7 @@ def test_weights_are_as_readable_as_other_files_and_a_lack_of_room_is_named(tmp_
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
-        with pytest.raises(InputError, match="model cannot be written"):
+        with pytest.raises(InputError, match=r"model/weights\.safetensors cannot be written"):
             model.save(tmp_path / "model")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -271,3 +271,19 @@ def test_a_model_folder_from_a_later_release_is_refused(tmp_path):
     manifest.write_text(manifest.read_text().replace('"version": 3', '"version": 99'))
     with pytest.raises(InputError, match="model folder of version 99"):
         SavedModel.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("choices", [None, ["yak", "dog", "An ant"]])
+def test_answers_are_ranked_by_the_scores_of_their_logits(choices):
+    store = write_store("store", PICTURES)
+    model = fit(store, epochs=3)
+    asked = pa.table({"image_id": ANSWERS, "question": ["what"] * 4, "choices": [choices] * 4})
+    found = Classifier(model, choose_hardware("float32")).answer(asked, store, top=3)
+    for ranked, regions in zip(found, PICTURES.values(), strict=True):
+        logits = model.network(make_batch(encode(["what"], WORDS, 3, "mcan"), [regions]))[0]
+        scores = dict(zip(ANSWERS, logits.sigmoid().tolist(), strict=True))
+        if choices:
+            scores = {"yak": 0, "dog": scores["dog"], "An ant": scores["ant"]}
+        best = sorted(scores, key=scores.get, reverse=True)[:3]
+        assert [one.answer for one in ranked] == best
+        assert [one.score for one in ranked] == pytest.approx([scores[a] for a in best], abs=1e-5)

@@ -76,16 +76,14 @@ def test_the_predictor_makes_the_stores_features_and_evaluates_answers(trained, 
     for row in evaluated(trained):
         path = trained / "inputs/images" / row["image_id"]
         assert predictor.ask(path, row["question"]).answer == row["answer"]
-        assert np.array_equal(predictor.regions(path).features, store[row["image_id"]].features)
+        assert np.array_equal(predictor.see(path).features, store[row["image_id"]].features)
 
 
 def test_a_picture_is_extracted_once_and_again_when_its_file_changes(
     trained, predictor, monkeypatch
 ):
-    extractor, calls = predictor.extractor, []
-    monkeypatch.setattr(
-        predictor, "_extract", lambda picture: calls.append(1) or extractor(picture)
-    )
+    see, calls = predictor.answerer.see, []
+    monkeypatch.setattr(predictor.answerer, "see", lambda picture: calls.append(1) or see(picture))
     for colour in ("red", "blue"):
         Image.new("RGB", (40, 30), colour).save("same name.png")
         for question in QUESTIONS:
@@ -181,7 +179,7 @@ def test_an_export_answers_alike_offline_and_without_dvc(workspace, predictor, t
 
 @needs_detectron2
 def test_a_released_model_folder_exports_with_its_detector():
-    from vqa_pipeline.inference.export import export_model
+    from vqa_pipeline.cli.export import export_model
 
     sample = PROJECT / "tests/samples/version-1"
     expected = json.loads((sample / "expected.json").read_text())

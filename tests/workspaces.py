@@ -14,7 +14,6 @@ from vqa_pipeline.io.hashing import hash_file
 from vqa_pipeline.params import read_yaml
 from vqa_pipeline.pipeline.presets import assign, compose, write_params
 from vqa_pipeline.pipeline.scaffold import write_placeholders
-from vqa_pipeline.pipeline.sources import WRITTEN_BY_STAGES
 from vqa_pipeline.pipeline.stages import PIPELINES
 
 ALWAYS_RUN = {"sources", "images", "caption_sources", "caption_images"}
@@ -47,7 +46,7 @@ class Workspace:
         (folder / "captioning").mkdir()
         for name in (*PIPELINES, ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             shutil.copy(PROJECT / name, folder / name)
-        write_placeholders(folder / "captioning")
+        write_placeholders(folder)
         write_params(folder / "params.yaml", compose(preset))
         workspace = cls(folder)
         workspace.set(changes)
@@ -113,19 +112,12 @@ class Workspace:
         assert not list((self / "data").rglob("*.partial"))
         return line
 
-    def outputs(self):
-        files = [*(self / "data").rglob("*"), *(self / "metrics").iterdir()]
+    def outputs(self, pipeline="dvc.yaml"):
+        files = [*(self / "data").rglob("*"), *self.folder.glob("metrics/*")]
+        files = [file for file in files if "scenes" not in file.parts]  # copies that no stage reads
         hashes = {str(f.relative_to(self.folder)): hash_file(f) for f in files if f.is_file()}
         # The lock lists stages as they first ran, and DVC runs named ones in no fixed order.
-        return hashes | {"dvc.lock": read_yaml(self / "dvc.lock")}
-
-    def unguarded_outputs(self, pipeline):
-        """The folders that stages replace without looking for a user's files."""
-        guarded = {path for pattern in WRITTEN_BY_STAGES for path in self.folder.glob(pattern)}
-        outs = [
-            out for stage in read_yaml(self / pipeline)["stages"].values() for out in stage["outs"]
-        ]
-        return [out for out in outs if (self / out).is_dir() and self / out not in guarded]
+        return hashes | {"dvc.lock": read_yaml((self / pipeline).with_name("dvc.lock"))}
 
     def leftovers(self):
         return [*self.folder.rglob("*.partial"), *self.folder.glob(".vqa/checkpoints/*/*")]
@@ -143,3 +135,20 @@ class Run:
         self.stages = set(re.findall(r"Running stage '(?:\S+:)?(\w+)'", output)) - ALWAYS_RUN
         counts = re.findall(r"^Extracting (\d+) of", output, re.MULTILINE)
         self.extracted = sum(map(int, counts))
+
+
+def plant_files(workspace):
+    """A user's files, in every folder that stages write to. DVC owns a store's shards whole."""
+    folders = [path for path in (workspace / "data").rglob("*") if path.is_dir()]
+    folders += [workspace / name for name in ("data", "metrics", "data/model/code")]
+    names = ("NOTES.md", "mine.py", ".hidden/file")
+    files = [folder / name for folder in folders if folder.name != "shards" for name in names]
+    files.append(workspace / "data/model/.git/HEAD")
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+    return files
+
+
+def assert_intact(files):
+    assert [file for file in files if not (file.exists() and file.read_text() == "mine")] == []

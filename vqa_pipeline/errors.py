@@ -13,6 +13,10 @@ class InputError(Exception):
     """A fault that the user can put right. Its message names the cause."""
 
 
+class MissingInput(InputError):
+    """A user's file that is not here, as after it was deleted or in a colleague's clone."""
+
+
 class PictureError(InputError):
     """A fault in one picture, or in its features. Work on the others goes on."""
 

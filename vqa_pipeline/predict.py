@@ -1,28 +1,26 @@
-"""Asking a saved model about new pictures.
+"""Asking a model about new pictures.
 
 >>> predictor = Predictor("data/model")
 >>> predictor.ask("kitchen.jpg", "How many chairs are there?").answer
 """
 
 import os
-import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+import pyarrow as pa
 from PIL import Image
 
-from vqa_pipeline.batching.descriptions import describe_labels
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.features.record import Regions, as_stored
-from vqa_pipeline.inference.explain import Prediction, explain
-from vqa_pipeline.inference.export import captioner_in, extractor_for, require_width
+from vqa_pipeline.evaluation.answerer import Prediction
+from vqa_pipeline.inference.catalogue import named_answerer
+from vqa_pipeline.inference.export import ExtractingClassifier, extractor_for
+from vqa_pipeline.inference.manifest import CAPTIONER_FOLDER
 from vqa_pipeline.inference.saved_model import SavedModel
-from vqa_pipeline.io.images import ImageLike, bytes_of, decode_picture, naming, upright_rgb
+from vqa_pipeline.io.images import ImageLike, bytes_of, decode_picture, naming, open_picture
 from vqa_pipeline.io.limits import MAX_TEXT_LENGTH
-from vqa_pipeline.runtime.device import choose_hardware
-from vqa_pipeline.text.tokens import tokenise
 
 __all__ = ["Prediction", "Predictor"]
 
@@ -41,17 +39,11 @@ class Predictor:
         extractor: str | None = None,
         code: str | None = None,
     ) -> None:
-        self.model = SavedModel.load(Path(model), code)
-        self.extractor = extractor_for(Path(model), self.model.manifest, extractor)
-        self.model.network.to(choose_hardware("float32").device)
-        settings = self.model.network.settings
-        self.descriptions = settings.descriptions if settings.text == "description" else None
-        self._captioner = captioner_in(Path(model)) if self.descriptions == "captions" else None
-        self._turn = threading.Lock()
+        self.answerer = named_answerer(model) or open_model(Path(model), extractor, code)
         # By content, so that a file that has changed is extracted again.
-        self._regions_of_file = lru_cache(1)(lambda data: self._extract(decode_picture(data)))
-        self._regions_of_pixels = lru_cache(1)(
-            lambda size, data: self._extract(Image.frombytes("RGB", size, data))
+        self._see_file = lru_cache(1)(lambda data: self.answerer.see(decode_picture(data)))
+        self._see_pixels = lru_cache(1)(
+            lambda size, data: self.answerer.see(Image.frombytes("RGB", size, data))
         )
 
     def ask(
@@ -62,30 +54,24 @@ class Predictor:
         A `description` replaces the one that RADA would make, or gives it the one that it cannot.
         """
         self.check(question, description)
-        return self.answer([self.regions(picture)], [question], top, [description])[0]
+        return self.answer([self.see(picture)], [question], top, [description])[0]
 
-    def regions(self, picture: ImageLike) -> Regions:
+    def see(self, picture: ImageLike) -> Any:
+        if isinstance(picture, Image.Image):
+            pixels = open_picture(picture)
+            return self._see_pixels(pixels.size, pixels.tobytes())
         with naming(picture):
-            if isinstance(picture, Image.Image):
-                pixels = upright_rgb(picture.copy())
-                return self._regions_of_pixels(pixels.size, pixels.tobytes())
-            return self._regions_of_file(bytes_of(picture))
+            return self._see_file(bytes_of(picture))
 
     def answer(
-        self,
-        pictures: Sequence[Regions],
-        questions: Sequence[str],
-        top: int = 5,
-        descriptions: Sequence[str] = (),
+        self, seen: Sequence[Any], questions: Sequence[str], top: int, descriptions: Sequence[str]
     ) -> list[Prediction]:
-        """One batch: a question for each of `pictures`, which `regions` gave."""
+        """One batch: a question for each picture that `see` gave."""
         if top < 1:
             raise InputError(f"top is {top}, but it must be at least 1")
-        given = descriptions or [""] * len(pictures)
-        described = list(map(self._describe, pictures, given)) if self.descriptions else []
-        names = self.extractor.object_names
-        with self._turn:  # attention is read by hooks, which see every thread's pass
-            return explain(self.model, questions, pictures, names, top, described)[0]
+        by_id = {str(number): one for number, one in enumerate(seen)}
+        columns = {"question": questions, "image_id": list(by_id), "description": descriptions}
+        return self.answerer.explain(pa.table(columns), by_id, top)
 
     def check(self, question: str, description: str = "") -> None:
         for kind, text in (("question", question), ("description", description)):
@@ -93,32 +79,15 @@ class Predictor:
                 raise InputError(f"the {kind} has more than {MAX_TEXT_LENGTH:,} characters")
             if text.encode(errors="replace").decode() != text:
                 raise InputError(f"the {kind} is not valid UTF-8")
-        if not tokenise(question, self.model.manifest.tokeniser):
-            raise InputError("the question has no words")
-        if description and not self.descriptions:
-            raise InputError("this model reads no description")
-        self._require_description(description)
-
-    def _require_description(self, description: str) -> None:
-        if self.descriptions == "file" and not description.strip():
-            raise InputError("this model was trained on given descriptions, so it needs one")
-
-    def _extract(self, picture: Image.Image) -> Regions:
-        regions = as_stored(self.extractor(picture))
-        require_width(regions, self.model.manifest)
-        if self._captioner:
-            return _Captioned(**vars(regions), caption=self._captioner.caption(picture).text)
-        return regions
-
-    def _describe(self, regions: Regions, given: str) -> str:
-        self._require_description(given)
-        if given.strip():
-            return given
-        if isinstance(regions, _Captioned):
-            return regions.caption
-        return describe_labels(regions, self.extractor.object_names, self.extractor.attribute_names)
+        self.answerer.check(question, description)
 
 
-@dataclass(frozen=True)
-class _Captioned(Regions):
-    caption: str = ""
+def open_model(folder: Path, extractor: str | None, code: str | None) -> ExtractingClassifier:
+    model = SavedModel.load(folder, code)
+    own = extractor_for(folder, model.manifest, extractor)
+    if model.network.settings.description_source != "captions":
+        return ExtractingClassifier(model, own, None)
+    from vqa_pipeline.captioning.captioner import Captioner
+
+    captioner = Captioner(folder / CAPTIONER_FOLDER)
+    return ExtractingClassifier(model, own, lambda picture: captioner.caption(picture).text)

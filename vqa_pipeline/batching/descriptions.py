@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import pyarrow as pa
+
 from vqa_pipeline.errors import InputError, some_of
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions
@@ -15,7 +17,7 @@ LEAST_ATTRIBUTE_SCORE = 0.1  # as bottom-up-attention shows them
 
 def given_descriptions(settings: ModelSettings) -> dict[str, str]:
     """What the stages have written for model.descriptions, by picture id."""
-    if settings.text != "description":
+    if not settings.description_source:
         return {}
     table = read_table(Path("data/descriptions", settings.descriptions, "descriptions.parquet"))
     return dict(zip(table["image_id"].to_pylist(), table["description"].to_pylist(), strict=True))
@@ -51,3 +53,12 @@ def describe_labels(regions: Regions, objects: Sequence[str], attributes: Sequen
             for name, label, score in labelled
         ]
     return ", ".join(names)
+
+
+def texts_to_read(
+    settings: ModelSettings, table: pa.Table, store: FeatureStore, given: Mapping[str, str]
+) -> list[str]:
+    """What a network reads for each question besides its word ids, if anything."""
+    if settings.description_source and len(table):
+        return describe_pictures(table["image_id"].to_pylist(), settings.descriptions, store, given)
+    return table["question"].to_pylist() if settings.text else []

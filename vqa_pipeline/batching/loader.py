@@ -1,7 +1,7 @@
 """From encoded questions and the feature store to packed batches on a device."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,6 @@ from vqa_pipeline.batching.gpu_features import DeviceRegions, has_room_for, stac
 from vqa_pipeline.batching.shapes import Shape
 from vqa_pipeline.batching.texts import Texts
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.evaluation.controls import derangement, fingerprint_texts
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.io.parquet import flatten
@@ -42,22 +41,6 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.pictures)
-
-    def fingerprints(self, words: Sequence[str], appearances: Mapping[str, bytes]) -> pa.Table:
-        keys = [self.store.content_keys[row] for row in self.pictures.tolist()]
-        questions = [
-            " ".join([words[word] for word in token_ids if word != PAD])
-            for token_ids in self.token_ids.tolist()
-        ]
-        return fingerprint_texts(keys, questions, appearances)
-
-    def with_wrong_pictures(self, seed: int) -> "Examples":
-        """The same questions, with every picture swapped for another of theirs."""
-        _, first, inverse = np.unique(self.pictures, return_index=True, return_inverse=True)
-        lenders, texts = first[derangement(len(first), seed)][inverse], self.texts  # of pictures
-        if texts and texts.of_pictures:
-            texts = replace(texts, numbers=texts.numbers[lenders])
-        return replace(self, pictures=self.pictures[lenders], texts=texts)
 
     def resident_if_possible(self, hardware: Hardware) -> "Examples":
         pictures = np.unique(self.pictures)

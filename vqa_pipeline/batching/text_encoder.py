@@ -12,12 +12,17 @@ import torch
 from torch import nn
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.features.cache import FeatureCache, open_cache
-from vqa_pipeline.features.record import Regions, decode_record, encode_record
-from vqa_pipeline.inference.manifest import EncoderId
+from vqa_pipeline.features.cache import SAMPLE_SIZE, FeatureCache, cache_name, open_cache
+from vqa_pipeline.features.record import Regions, encode_record, is_same
 from vqa_pipeline.io.files import read_json
-from vqa_pipeline.io.hashing import hash_file, hash_of
-from vqa_pipeline.io.hub import ENCODER_FILES, encoder_files, local_encoder, split_revision
+from vqa_pipeline.io.hashing import hash_code, hash_file, hash_of
+from vqa_pipeline.io.hub import (
+    ENCODER_FILES,
+    EncoderId,
+    encoder_files,
+    local_encoder,
+    split_revision,
+)
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.models.nn.kernels import Linear
 from vqa_pipeline.runtime.device import choose_hardware
@@ -32,6 +37,8 @@ class Encoding:
 
 
 class TextEncoder:
+    is_carried = False  # by a model folder, in which case its name may mean nothing here
+
     def __init__(self, name: str, folder: Path, revision: str | None = None) -> None:
         self.name, self.folder, self.files = name, folder, encoder_files(folder)
         hashes = {file.name: hash_file(file) for file in self.files}
@@ -81,18 +88,26 @@ class TextEncoder:
         """Only texts that this workspace has never encoded in this way are encoded now."""
         keys = [hash_of(text)[:32] for text in texts]
         text_of = dict(zip(keys, texts, strict=True))
-        with open_cache(hash_of([self.identity.sha256, how, hash_file(__file__)])[:32]) as pool:
-            missing = sum(key not in pool for key in text_of)
+
+        def holds(older: FeatureCache, found: list[str]) -> bool:
+            longest = max(found, key=lambda key: len(text_of[key]))
+            sample = [longest, *sorted(found)[:SAMPLE_SIZE]]
+            encoded = self.encode([text_of[key] for key in sample], how)
+            return all(is_same(_as_regions(new), older.regions(sample[n])) for n, new in encoded)
+
+        code = hash_code("batching/text_encoder.py", "models/nn/kernels.py", "runtime", "features")
+        with open_cache(cache_name([self.identity.sha256, how], code)) as cache:
+            cache.inherit(text_of, holds)
+            missing = sum(key not in cache for key in text_of)
             print(f"Encoding {missing:,} of {len(text_of):,} texts with {self.name}")
             with progress(range(missing), "Encoding", "texts") as bar:
-                for members in pool.plan_shards(sorted(text_of, key=lambda k: len(text_of[k]))):
-                    new = [key for key in members if key not in pool]
+                for members in cache.plan_shards(sorted(text_of, key=lambda k: len(text_of[k]))):
+                    new = [key for key in members if key not in cache]
                     for n, vectors in self.encode([text_of[k] for k in new], how) if new else ():
-                        no_boxes = np.zeros((len(vectors), 4))
-                        pool.add(new[n], encode_record(Regions(vectors, no_boxes, 0, 0)))
+                        cache.add(new[n], encode_record(_as_regions(vectors)))
                         bar.update()
-                    pool.flush(members)
-        return CachedEncodings(pool, keys)
+                    cache.flush(members)
+        return CachedEncodings(cache, keys)
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -128,11 +143,15 @@ class TextEncoder:
 
 @dataclass(frozen=True)
 class CachedEncodings:
-    pool: FeatureCache
+    cache: FeatureCache
     keys: list[str]
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, number: int) -> np.ndarray:
-        return decode_record(self.pool.record(self.keys[number])).features
+        return self.cache.regions(self.keys[number]).features
+
+
+def _as_regions(vectors: np.ndarray) -> Regions:
+    return Regions(vectors, np.zeros((len(vectors), 4)), 0, 0)

@@ -9,14 +9,13 @@ from vqa_pipeline.batching.text_encoder import CachedEncodings, Encoding, TextEn
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.text.tokens import count_words, encode, list_words, tokenise
 
-TOKENISER, MOST_TOKENS = "unicode", 512
+TOKENISER = "unicode"
 
 
 @dataclass(frozen=True)
 class Texts:
     distinct: list[np.ndarray] | CachedEncodings  # each [tokens, width], or word ids [tokens]
     numbers: np.ndarray  # [questions] into those
-    of_pictures: bool
     static_places: int | None = None
 
     def with_static_places(self) -> "Texts":
@@ -36,15 +35,13 @@ class TextReader:
 
     def read(self, texts: Sequence[str], keep: bool) -> Texts:
         """A text for each question. With `keep`, encodings go to the workspace's store."""
-        is_description = self.settings.text == "description"
-        if is_description:
-            how = Encoding(self.settings.rada.description_tokens, pooled=False)
-        else:
-            how = Encoding(MOST_TOKENS, pooled=self.settings.joint.question == "mean")
+        declared = self.settings.declaration
+        how = Encoding(declared.text_tokens, declared.pools_text)
+        if declared.text == "question":
             texts = [" ".join(text.split()[: self.max_tokens]) for text in texts]
         distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
         numbers = np.array([distinct[text] for text in texts])
-        return Texts(self._encode(list(distinct), how, keep), numbers, is_description)
+        return Texts(self._encode(list(distinct), how, keep), numbers)
 
     def _encode(
         self, texts: list[str], how: Encoding, keep: bool

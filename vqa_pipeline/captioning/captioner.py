@@ -13,6 +13,7 @@ from vqa_pipeline.captioning.settings import DATA, MOST_BEAMS, CaptionerSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.record import Regions, as_stored
 from vqa_pipeline.inference.manifest import CAPTIONER_FILE
+from vqa_pipeline.io.files import is_written
 from vqa_pipeline.io.images import ImageLike, open_picture
 from vqa_pipeline.params import PARAMS
 
@@ -25,7 +26,7 @@ class Captioner:
     ) -> None:
         if beam is not None and not 1 <= beam <= MOST_BEAMS:
             raise InputError(f"the beam is {beam}, but it must be from 1 to {MOST_BEAMS}")
-        if not Path(model, CAPTIONER_FILE).exists():
+        if not is_written(Path(model, CAPTIONER_FILE)):
             raise InputError(
                 f"{model} is not a captioner folder; `dvc repro captioning/dvc.yaml` makes one "
                 f"in {DATA / 'model'}"

@@ -1,16 +1,12 @@
 """A caption data set of any format, as the caption and picture tables."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from random import Random
 
 import pyarrow as pa
 
-from vqa_pipeline.captioning.settings import SPLITS, CaptionScenes, CaptionSettings
+from vqa_pipeline.captioning.settings import CaptionSettings
 from vqa_pipeline.datasets.captions import Caption, read_captions
 from vqa_pipeline.datasets.image_names import folded_stem
-from vqa_pipeline.datasets.scenes.drawing import with_article
-from vqa_pipeline.datasets.scenes.files import draw_scenes
 from vqa_pipeline.datasets.schema import PICTURES
 from vqa_pipeline.datasets.splits import held_out, ranked
 from vqa_pipeline.errors import InputError
@@ -18,19 +14,6 @@ from vqa_pipeline.errors import InputError
 CAPTIONS = pa.schema(
     {"split": pa.string(), "image_id": pa.string(), "number": pa.int64(), "caption": pa.string()}
 )
-OPENINGS = ("", "", "There is ", "A picture of ", "A drawing with ")
-
-
-def draw_captioned_scenes(folder: Path, settings: CaptionScenes) -> Iterator[Caption]:
-    """The VQA demo's pictures. Each caption names the shapes, in an order of its own."""
-    for split in SPLITS:
-        for number, scene in draw_scenes(folder, split, getattr(settings, split), settings.seed):
-            random = Random(f"captions {settings.seed} {number}")
-            for opening in OPENINGS:
-                names = [shape.name for shape in random.sample(scene.shapes, len(scene.shapes))]
-                *first, last = map(with_article, names)
-                text = f"{opening}{', '.join(first)} and {last}.".capitalize()
-                yield Caption(f"{number}.png", text, number, split)
 
 
 def read_caption_files(settings: CaptionSettings) -> Iterator[Caption]:

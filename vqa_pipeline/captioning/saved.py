@@ -14,11 +14,13 @@ from vqa_pipeline.captioning.settings import DATA, LayerSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.vgg_stem import VggStem
 from vqa_pipeline.features.layout import ExtractorId
-from vqa_pipeline.inference.manifest import CAPTIONER_FILE, TRAINED_ON_FILE
+from vqa_pipeline.inference.manifest import CAPTIONER_FILE
 from vqa_pipeline.io.checksums import BLANK
-from vqa_pipeline.io.files import read_versioned_json, replacing_folder, write_checksummed
+from vqa_pipeline.io.files import read_versioned_json, write_checksummed
 from vqa_pipeline.io.parquet import read_table, write_table
+from vqa_pipeline.io.paths import TRAINED_ON_FILE
 from vqa_pipeline.io.weights import read_weights, write_weights
+from vqa_pipeline.runtime.device import choose_hardware
 
 FORMAT, VERSION, VGG_FILE = "captioner folder", 1, "vgg.safetensors"
 
@@ -51,11 +53,10 @@ class SavedCaptioner:
         """In float32, on the stem's device. Two captioners can share one `stem`."""
         manifest = read_versioned_json(folder / CAPTIONER_FILE, CaptionerManifest, FORMAT, VERSION)
         exported = folder / VGG_FILE if (folder / VGG_FILE).exists() else None
-        name, precision = (
-            manifest.extractor.settings["network"],
-            manifest.feature_precision or "float32",
+        name = manifest.extractor.settings["network"]
+        stem = stem or VggStem(
+            name, choose_hardware().at_most(manifest.feature_precision), exported
         )
-        stem = stem or VggStem.as_before(name, precision, exported)
         if stem.identity.unpinned() != manifest.extractor.unpinned():
             raise InputError(f"the {name} here is not the one that {folder} was trained on")
         network = build_captioner(manifest, stem, torch.float32)
@@ -67,15 +68,13 @@ class SavedCaptioner:
         return replace(self, manifest=msgspec.structs.replace(self.manifest, beam=beam))
 
     def save(self, folder: Path, with_vgg: bool = False) -> None:
-        with replacing_folder(folder) as partial:
-            weights = write_weights(partial, self.network)
-            if with_vgg and self.stem.vgg:
-                write_weights(partial, self.stem.vgg, VGG_FILE)
-            write_table(partial / TRAINED_ON_FILE, self.trained_on)
-            manifest = msgspec.structs.replace(
-                self.manifest, weights_sha256=weights, checksum=BLANK
-            )
-            write_checksummed(partial / CAPTIONER_FILE, manifest)
+        changes = {"weights_sha256": write_weights(folder, self.network), "checksum": BLANK}
+        if with_vgg and self.stem.vgg:
+            write_weights(folder, self.stem.vgg, VGG_FILE)
+        write_table(folder / TRAINED_ON_FILE, self.trained_on)
+        write_checksummed(
+            folder / CAPTIONER_FILE, msgspec.structs.replace(self.manifest, **changes)
+        )
 
 
 def load_with_plain() -> tuple[SavedCaptioner, SavedCaptioner]:

@@ -1,10 +1,8 @@
 """A captioner's captions and scores on a split, beside the plain M-RNN's and the control."""
 
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-import torch
 
 from vqa_pipeline.captioning.decoding import caption_store
 from vqa_pipeline.captioning.examples import CaptionExamples, short_captions
@@ -38,7 +36,7 @@ def score_captioners(
         scores = scorer.scores(captions)
         if short[0]:
             examples = CaptionExamples.of(store, *short, model.manifest.words)
-            hardware = replace(model.stem.hardware, dtype=torch.float32)
+            hardware = model.stem.hardware.exact
             scores["perplexity"] = perplexity(model.network, examples, hardware)
         return captions, scores
 

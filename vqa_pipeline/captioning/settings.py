@@ -31,6 +31,14 @@ class CaptionScenes(Settings):
     test: NonNegativeInt
     seed: NonNegativeInt
 
+    def folder(self) -> Path:
+        from vqa_pipeline.datasets.scenes.files import drawn, write_captioned_scenes
+
+        return drawn(self, write_captioned_scenes)
+
+    def input(self, name: str) -> Input:
+        return Input("captions.scenes", str(self.folder() / name))
+
 
 class CaptionSettings(Settings):
     section = "captions"
@@ -49,9 +57,9 @@ class CaptionSettings(Settings):
         return False
 
     def files(self) -> dict[str, Input]:
-        """By split. The scenes have none."""
+        """By split."""
         if self.format == "scenes":
-            return {}
+            return {s: self.scenes.input(f"{s}.json") for s in SPLITS if getattr(self.scenes, s)}
         if not self.train.captions:
             raise InputError("captions.train.captions is null")
         named = {split: getattr(self, split).captions for split in SPLITS}
@@ -59,8 +67,8 @@ class CaptionSettings(Settings):
 
     def inputs(self) -> list[Input]:
         """All of the user's files and folders that this section names."""
-        places = [] if self.format == "scenes" else [p for s in SPLITS for p in self.images(s)]
-        return list(dict.fromkeys([*self.files().values(), *places]))
+        places = [*self.files().values(), *(place for s in SPLITS for place in self.images(s))]
+        return list(dict.fromkeys(places))
 
     def home_of(self, split: str) -> str:
         """The split whose `images` hold this one's pictures."""
@@ -68,8 +76,8 @@ class CaptionSettings(Settings):
         return split if is_apart or self.format == "scenes" else "train"
 
     def images(self, split: str) -> list[Input]:
-        if self.format == "scenes":  # absolute, because an experiment's copy draws its own
-            return [Input("captions.scenes", str(DATA.absolute() / "scenes" / split))]
+        if self.format == "scenes":
+            return [self.scenes.input(split)]
         home = self.home_of(split)
         if not (places := as_list(getattr(self, home).images)):
             raise InputError("captions.train.images is null")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -13,7 +12,7 @@ from vqa_pipeline.captioning.mrnn import CaptionBatch, MultimodalRnn
 from vqa_pipeline.captioning.settings import CaptionTraining
 from vqa_pipeline.runtime.checkpoints import Checkpoint
 from vqa_pipeline.runtime.device import Hardware
-from vqa_pipeline.training.trainer import Curve, Epochs, TrainingStep
+from vqa_pipeline.training.trainer import Curve, Epochs, TrainingStep, epoch_order
 
 LARGEST_EXPONENT = 700  # that a float's exp survives
 
@@ -40,8 +39,7 @@ def train_captioner(
     val = val and val.with_vectors_if_fixed(network.picture, hardware)
 
     def batches(epoch: int, start: int) -> Iterator[tuple[CaptionBatch, Tensor]]:
-        shuffled = np.random.default_rng([settings.seed, epoch]).permutation(pictures)
-        order = shuffled[: pictures - pictures % size].reshape(-1, size)
+        order = epoch_order(pictures, settings.model_copy(update={"batch_size": size}), epoch)
         return (examples.batch(numbers, hardware.device) for numbers in order[start:])
 
     def validate() -> dict[str, float]:

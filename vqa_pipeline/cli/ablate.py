@@ -83,7 +83,7 @@ def _origin(experiment: str, varied: Collection[str]) -> object:
     params = stages["train"]["params"]["params.yaml"] | stages["evaluate"]["params"]["params.yaml"]
     deps = [*stages["train"]["deps"], *stages["evaluate"]["deps"]]
     held = {key: value for key, value in leaves(params) if key not in varied}
-    return held, [dep for dep in deps if dep["path"] != "data/model"]
+    return held, [dep for dep in deps if not dep["path"].startswith("data/model/")]
 
 
 def _table(rows: list[dict[str, Any]], prefix: str) -> str:

@@ -157,7 +157,7 @@ def export(
     code: Code = None,
 ) -> None:
     """Write the model with its extractor, as one folder that works anywhere."""
-    from vqa_pipeline.inference.export import export_model
+    from vqa_pipeline.cli.export import export_model
 
     export_model(model, folder, extractor, code)
     print(f"The model is in {folder}; name it with --model")

@@ -8,7 +8,9 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from vqa_pipeline.features.layout import shard_name
+from vqa_pipeline.extractors.faster_rcnn.cache import ORIGIN
+from vqa_pipeline.features.layout import INDEX_FILE, MANIFEST_FILE, SHARD_FOLDER, shard_name
+from vqa_pipeline.io.files import is_written
 from vqa_pipeline.io.paths import CHECKPOINTS, kept_work
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.pipeline.dvc_api import require_workspace
@@ -18,9 +20,11 @@ DATA, CACHE = Path("data"), Path(".dvc/cache/files/md5")
 
 def feature_files() -> list[Path]:
     require_workspace()
-    files = list(
-        _files_in(kept_work() / "features", DATA / "features", DATA / "captioning/features")
-    )
+    stores = (DATA / "features", DATA / "captioning/features")
+    files = [store / name for store in stores for name in (MANIFEST_FILE, INDEX_FILE)]
+    files += [shard for store in stores for shard in store.glob(f"{SHARD_FOLDER}/*.lmdb")]
+    kept = _files_in(*(kept_work() / name for name in ("features", "detectors")))
+    files = [*filter(is_written, [*files, ORIGIN]), *kept]
     # Cached shards are known by their content, since the cache may hold copies and not links.
     shards = {(path.stat().st_size, path.name) for path in files if path.suffix == ".lmdb"}
     sizes = {size for size, _ in shards}

@@ -16,7 +16,8 @@ from vqa_pipeline.evaluation.comparison import (
     pair_up,
     scored_answers,
 )
-from vqa_pipeline.io.files import decode_json, replacing
+from vqa_pipeline.extractors.settings import SOURCES
+from vqa_pipeline.io.files import decode_json, write_bytes
 from vqa_pipeline.io.parquet import decode_table
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import leaves, parse_yaml
@@ -78,19 +79,18 @@ def compare(first_name: str, second_name: str, page: Path, as_json: bool) -> Non
     gallery = Gallery(
         second.table("data/images/pictures.parquet"),
         DatasetSettings.read(second.params),
-        second.scores["features"],
+        SOURCES[second.scores["features"]].reads_pictures,
     )
 
     def examples(rows: pd.DataFrame) -> list[dict[str, object]]:
-        return [
-            row
-            | {
+        chosen = varied(rows, SHOWN_EACH_WAY)
+        for row in chosen:
+            picture = gallery.picture(row["image_id"])
+            row |= {
                 "people": human_answers(row),
                 "picture": picture and data_address(fit(picture, SIDE)),
             }
-            for row in varied(rows, SHOWN_EACH_WAY)
-            for picture in [gallery.picture(row["image_id"])]
-        ]
+        return chosen
 
     rows = {"overall": overall} | {f"  {name}": one for name, one in by_answer_type.items()}
     html = render(
@@ -104,8 +104,7 @@ def compare(first_name: str, second_name: str, page: Path, as_json: bool) -> Non
         better=(int((gain > 0).sum()), examples(paired[gain > 0])),
         worse=(int((gain < 0).sum()), examples(paired[gain < 0])),
     )
-    with replacing(page) as partial:
-        partial.write_text(html, encoding="utf-8")
+    write_bytes(page, html.encode())
 
     if as_json:
         tables = {"by_answer_type": by_answer_type, "by_question_type": by_question_type}

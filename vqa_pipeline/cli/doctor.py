@@ -12,8 +12,6 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-import pyarrow as pa
-
 from vqa_pipeline.datasets.build import read_dataset
 from vqa_pipeline.datasets.captions import read_descriptions
 from vqa_pipeline.datasets.image_files import Pictures, is_picture
@@ -26,13 +24,13 @@ from vqa_pipeline.io.parquet import in_splits, require_run_splits
 from vqa_pipeline.io.paths import kept_work
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
-from vqa_pipeline.pipeline.sources import Plan
+from vqa_pipeline.pipeline.sources import Sources, protect_from_stages, resolve_sources
 from vqa_pipeline.text.answers import frequent_answers
 from vqa_pipeline.text.settings import AnswerSettings, VocabSettings
 
 Finding = tuple[str, str]  # ok, note or fault; and what to say
 LIBRARIES = ("pyarrow", "torch", "torchvision", "timm", "lmdb", "gensim", "dvc")
-LEAST_FREE_BYTES, USUAL_REGIONS, USUAL_WIDTH = 2e9, 32, 2048
+LEAST_FREE_BYTES, USUAL_WIDTH = 2e9, 2048
 
 
 def examine() -> None:
@@ -97,23 +95,22 @@ def _no_workspace() -> Iterator[Finding]:
 
 
 @cache
-def _plan() -> Plan:
-    return Plan.of(read_yaml(PARAMS))
+def _sources() -> Sources:
+    return resolve_sources(read_yaml(PARAMS))
 
 
 def _workspace() -> Iterator[Finding]:
-    plan = _plan()
-    yield "ok", f"params.yaml is valid, and its features are: {plan.feature_source}"
+    sources = _sources()
+    yield "ok", f"params.yaml is valid, and its features are: {sources.kind}"
+    sources.features.require_libraries()
     refuse_idle_changes(read_yaml(PARAMS))
-    inputs = [*(source for some in plan.inputs.values() for source in some), *plan.pictures]
-    absent = list(
-        {s.whole: s for s in inputs if not s.is_here and "scenes" not in s.parameter}.values()
-    )
+    protect_from_stages(inputs := sources.inputs())
+    absent = list({source.whole: source for source in inputs if not source.is_here}.values())
     for source in (source for source in absent if not source.is_remote):
         yield "fault", f"{source} does not exist; put it there, or change that parameter"
     if remote := [source.parameter for source in absent if source.is_remote]:
         yield "note", f"still to download: {some_of(remote)}; `vqa download` does so ahead of a run"
-    if any(source in absent and source.is_remote for source in plan.pictures):
+    if any(source in absent and source.is_remote for source in sources.pictures):
         yield (
             "note",
             "the room for pictures not yet downloaded, and for their features, is not counted",
@@ -125,14 +122,10 @@ def _workspace() -> Iterator[Finding]:
 def _data() -> Iterator[Finding]:
     """What the first stages would refuse. It reads the questions, and downloads nothing."""
     try:
-        plan, params = _plan(), read_yaml(PARAMS)
+        sources, params = _sources(), read_yaml(PARAMS)
     except InputError:  # reported with the workspace
         return
     dataset = DatasetSettings.read(params)
-    if dataset.format == "scenes":  # which are not drawn yet, and whose test has no answers
-        rows = [{"split": s, "answers": ["a"] * (s != "test")} for s in dataset.splits()]
-        require_run_splits(pa.Table.from_pylist(rows), params)
-        return
     if not all(file.is_here for file in dataset.question_files()):
         return
     with redirect_stdout(None):
@@ -143,7 +136,7 @@ def _data() -> Iterator[Finding]:
     frequent_answers(tables["answers"], AnswerSettings.read(params))
     yield "ok", f"the {len(tables['questions']):,} questions have the splits that params.yaml names"
     for split, rows in tables["pictures"].to_pandas().groupby("listed_in"):
-        if plan.feature_source != "files" and all(s.is_here for s in dataset.images(split)):
+        if sources.features.reads_pictures and all(s.is_here for s in dataset.images(split)):
             files_of(Pictures(dataset.images(split), dataset.numbers_pictures), list(rows["name"]))
 
 
@@ -175,12 +168,11 @@ def _disk() -> Iterator[Finding]:
 def _size_of_features() -> int:
     """For the pictures that are here, with features 2,048 wide."""
     try:
-        plan, settings = _plan(), FeatureSettings.read()
+        sources, settings = _sources(), FeatureSettings.read()
     except InputError:  # reported with the workspace
         return 0
-    places = {s.whole: s for s in plan.pictures if s.is_here and s.parameter.startswith("dataset.")}
-    places = {whole: s for whole, s in places.items() if "scenes" not in s.parameter}
+    places = {
+        s.whole: s for s in sources.pictures if s.is_here and s.parameter.startswith("dataset.")
+    }
     count = sum(is_picture(file) for _, file in Pictures(list(places.values())).files())
-    usual = min(max(USUAL_REGIONS, settings.min_regions), settings.max_regions)
-    regions = {"regions": usual, "grid": settings.grid.cells**2}.get(plan.feature_source, 0)
-    return 2 * USUAL_WIDTH * regions * count
+    return 2 * USUAL_WIDTH * sources.features.usual_regions(settings) * count

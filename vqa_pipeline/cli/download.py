@@ -3,25 +3,22 @@
 from vqa_pipeline.captioning.settings import CaptionerSettings, CaptionSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
-from vqa_pipeline.extractors.settings import FeatureSettings
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
-from vqa_pipeline.pipeline.sources import Plan
+from vqa_pipeline.pipeline.sources import resolve_sources
 
 
 def download_everything() -> None:
-    params = read_yaml(PARAMS)
-    plan, detector, model = Plan.of(params), DetectorSettings.read(), ModelSettings.read()
-    inputs = [*(source for sources in plan.inputs.values() for source in sources), *plan.pictures]
+    sources, model = resolve_sources(read_yaml(PARAMS)), ModelSettings.read()
     networks = _caption_network() if model.descriptions == "captions" else {}
-    if plan.detector_source == "train" and detector.training.start:
-        networks["detector.training.start"] = detector.training.start
-    if plan.feature_source == "grid" and plan.detector_source != "saved":
-        features = FeatureSettings.read()
-        features = features.as_used_by(plan.saved_extractor) if plan.saved_extractor else features
-        networks["features.grid.network"] = features.grid.network
-    _download(inputs, networks, model.pretrained_encoder)
+    if sources.detector == "train" and (start := DetectorSettings.read().training.start):
+        networks["detector.training.start"] = start
+    if sources.features.reads_pictures and not sources.detector:
+        from vqa_pipeline.cli.extract import workspace_extractor
+
+        print(f"The extractor is here: {workspace_extractor().identity.settings}")
+    _download(sources.inputs(), networks, model.pretrained_encoder)
 
 
 def download_for_captioning() -> None:

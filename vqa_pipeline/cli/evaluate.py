@@ -1,6 +1,7 @@
 """vqa evaluate"""
 
 import tempfile
+from collections import UserDict
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vqa_pipeline.batching.descriptions import given_descriptions
+from vqa_pipeline.captioning.captioner import Captioner
 from vqa_pipeline.datasets.image_index import (
     TABLES,
     Picture,
@@ -17,15 +19,19 @@ from vqa_pipeline.datasets.image_index import (
 )
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.evaluation.answerer import Answerer, Seen
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
-from vqa_pipeline.extractors.extract import load_extractor
-from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
-from vqa_pipeline.extractors.settings import FeatureSettings
+from vqa_pipeline.extractors.base import load_saved_extractor
+from vqa_pipeline.extractors.extract import extract_store
+from vqa_pipeline.extractors.settings import SOURCES, FeatureSettings
+from vqa_pipeline.features.faults import FaultPolicy
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.inference.export import captioner_in
+from vqa_pipeline.inference.catalogue import named_answerer
+from vqa_pipeline.inference.classifier import Classifier
 from vqa_pipeline.inference.manifest import CAPTIONER_FOLDER, DETECTOR_FOLDER
 from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.images import open_picture
 from vqa_pipeline.io.near_copies import workspace_appearances
 from vqa_pipeline.io.parquet import answered, read_side_by_side, read_table
 from vqa_pipeline.io.paths import kept_work
@@ -36,12 +42,13 @@ from vqa_pipeline.runtime.device import choose_hardware
 
 def score_saved_model(folder: Path, split: str | None, code: str | None) -> dict[str, Any]:
     """The model's own extractor makes its features, whichever one the workspace uses."""
-    model, settings = SavedModel.load(folder, code), EvaluateSettings.read()
+    model = named_answerer(folder) or SavedModel.load(folder, code)
+    settings = EvaluateSettings.read()
     settings = settings.model_copy(update={"split": split or settings.split})
     if settings.split is None:
         raise InputError("evaluate.split is null; choose a split with --split")
-    extractor = model.manifest.extractor
-    run_dvc("repro", "extract_features" if extractor.kind == "files" else "images")
+    is_imported = isinstance(model, SavedModel) and model.manifest.extractor.is_imported
+    run_dvc("repro", "extract_features" if is_imported else "images")
     table = read_side_by_side(TABLES / "questions.parquet", TABLES / "answers.parquet")
     if split == "all":
         table = table.filter(pc.field("main_answer").is_valid())
@@ -50,30 +57,16 @@ def score_saved_model(folder: Path, split: str | None, code: str | None) -> dict
 
     kept_work().mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=kept_work()) as scratch:
-        store = Path("data/features")
-        if extractor.kind != "files":
-            store, features = Path(scratch, "store"), FeatureSettings.read().as_used_by(extractor)
-            if features.source == "files":
-                raise InputError("the model needs pictures, but features.source is files")
-            extract_store(
-                store,
-                _pictures(asked),
-                load_extractor(extractor.kind, features, folder / DETECTOR_FOLDER),
-                features.precision,
-                FaultPolicy.of(features, questions_about),
+        if isinstance(model, Answerer):
+            answerer, seen = model, _seen_on_demand(model, _pictures(asked))
+        else:
+            store = (
+                Path("data/features") if is_imported else _extract(folder, model, asked, scratch)
             )
-        hardware, stored = choose_hardware(settings.precision), FeatureStore(store)
-        described = _descriptions(folder, model, asked, stored)
-        scores = evaluate(
-            model,
-            table,
-            stored,
-            settings,
-            hardware,
-            described,
-            workspace_appearances(),
-            answer_test=False,
-        )
+            described = _descriptions(folder, model, asked, seen := FeatureStore(store))
+            hardware = choose_hardware(settings.precision)
+            answerer = Classifier(model, hardware, described, settings.precision)
+        scores = evaluate(answerer, table, seen, settings, workspace_appearances(), False)
     return scores.summary | {"by_question_type": scores.by_question_type}
 
 
@@ -83,13 +76,31 @@ def _pictures(image_ids: pa.ChunkedArray) -> list[Picture]:
     return listed_pictures(with_keys(listed, dataset, needs_files=True), dataset)
 
 
+def _seen_on_demand(answerer: Answerer, pictures: list[Picture]) -> Seen:
+    class OnDemand(UserDict[str, Any]):
+        def __getitem__(self, image_id: str) -> Any:
+            return answerer.see(open_picture(self.data[image_id].read()))
+
+    return OnDemand({picture.image_id: picture for picture in pictures})
+
+
+def _extract(folder: Path, model: SavedModel, image_ids: pa.ChunkedArray, scratch: str) -> Path:
+    features, identity = FeatureSettings.read(), model.manifest.extractor
+    if not SOURCES[features.chosen_source()].reads_pictures:
+        raise InputError("the model needs pictures, but features.source is files")
+    extractor = load_saved_extractor(identity, folder / DETECTOR_FOLDER, features.precision)
+    policy = FaultPolicy(features.unreadable == "skip", questions_about=questions_about)
+    extract_store(Path(scratch), _pictures(image_ids), extractor, features.precision, policy)
+    return Path(scratch)
+
+
 def _descriptions(
     folder: Path, model: SavedModel, image_ids: pa.ChunkedArray, store: FeatureStore
 ) -> dict[str, str]:
-    if not (folder / CAPTIONER_FOLDER).exists():
+    if model.network.settings.description_source != "captions":
         return given_descriptions(model.network.settings)
-    captioner, pictures = captioner_in(folder), _pictures(image_ids)
-    usable = [picture for picture in pictures if picture.image_id in store]
+    captioner = Captioner(folder / CAPTIONER_FOLDER)
+    usable = [picture for picture in _pictures(image_ids) if picture.image_id in store]
     extracted = (
         captioner.extract(one.read()) for one in progress(usable, "Captioning", "pictures")
     )

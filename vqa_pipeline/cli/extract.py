@@ -1,19 +1,21 @@
 """vqa extract"""
 
-import tempfile
 from pathlib import Path
 
 from vqa_pipeline.datasets.image_index import all_pictures
 from vqa_pipeline.errors import InputError, some_of
-from vqa_pipeline.extractors.extract import Extractor, load_extractor
+from vqa_pipeline.extractors.base import Extractor, load_extractor, load_saved_extractor
+from vqa_pipeline.extractors.extract import extract_store
+from vqa_pipeline.extractors.faster_rcnn.cache import DETECTOR
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
-from vqa_pipeline.extractors.filling import FaultPolicy, extract_store
 from vqa_pipeline.extractors.settings import FeatureSettings
 from vqa_pipeline.features import FeatureStore, layout
+from vqa_pipeline.features.faults import FaultPolicy
+from vqa_pipeline.io.files import replacing_folder
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.dvc_api import run_dvc
-from vqa_pipeline.pipeline.sources import Plan
+from vqa_pipeline.pipeline.sources import resolve_sources
 
 
 def extract_folder(images: str, out: Path, skip: bool, replace: bool) -> None:
@@ -32,7 +34,8 @@ def extract_folder(images: str, out: Path, skip: bool, replace: bool) -> None:
     if old and old.manifest.extractor.unpinned() != extractor.identity.unpinned():
         raise InputError(f"{out} holds another extractor's features. {remedy}")
     policy = FaultPolicy(skip, "pass --skip-unreadable")
-    extract_store(out.resolve(), pictures, extractor, FeatureSettings.read().precision, policy)
+    with replacing_folder(out.resolve()) as partial:
+        extract_store(partial, pictures, extractor, FeatureSettings.read().precision, policy)
     print(f"The features are in {out}")
 
 
@@ -46,23 +49,18 @@ def _is_empty_or_a_store(folder: Path) -> bool:
 
 def workspace_extractor() -> Extractor:
     """The extractor that params.yaml describes. Only a trained detector needs any stage to run."""
-    plan, settings = Plan.of(read_yaml(PARAMS)), FeatureSettings.read()
-    if plan.feature_source == "files":
+    sources, settings = resolve_sources(read_yaml(PARAMS)), FeatureSettings.read()
+    if not sources.features.reads_pictures:
         raise InputError("features.source is files, so this workspace has no extractor")
-    if plan.note:
-        print(plan.note)
-    if plan.saved_extractor:
-        settings = settings.as_used_by(plan.saved_extractor)
-    with tempfile.TemporaryDirectory() as scratch:
-        detector = Path(scratch, "detector")
-        if plan.detector_source == "saved":
-            detector = plan.inputs["checkpoint"][0].path().parent
-        elif plan.detector_source == "train":
-            run_dvc("repro", "detector")
-            detector = Path("data/detector")
-        elif plan.detector_source:
-            from vqa_pipeline.extractors.faster_rcnn.network import save_detector
-            from vqa_pipeline.extractors.faster_rcnn.published import convert_checkpoint
+    sources.features.require_libraries()
+    if sources.note:
+        print(sources.note)
+    if saved := sources.saved_extractor:
+        return load_saved_extractor(saved, sources.saved_folder, settings.precision)
+    if sources.detector == "train":
+        run_dvc("repro", "detector")
+    elif sources.detector:
+        from vqa_pipeline.extractors.faster_rcnn.published import published_extractor
 
-            save_detector(detector, *convert_checkpoint(DetectorSettings.read()))
-        return load_extractor(plan.feature_source, settings, detector)
+        return published_extractor(DetectorSettings.read(), settings)
+    return load_extractor(sources.kind, settings, DETECTOR if sources.detector else None)

@@ -12,7 +12,7 @@ from vqa_pipeline.evaluation.controls import fingerprint_texts
 from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
-from vqa_pipeline.io.files import require_free
+from vqa_pipeline.io.files import replacing_folder, require_free
 from vqa_pipeline.io.hashing import hash_file
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.build import build_network
@@ -62,7 +62,8 @@ def import_checkpoint(
         words=words,
         answers=answers,
     )
-    SavedModel(manifest, network, fingerprint_texts([], [], {})).save(folder.resolve())
+    with replacing_folder(folder.resolve()) as partial:
+        SavedModel(manifest, network, fingerprint_texts([], [], {})).save(partial)
 
 
 def _read_state(source: Input) -> Mapping[str, Tensor]:

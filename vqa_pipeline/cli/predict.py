@@ -14,7 +14,6 @@ from vqa_pipeline.datasets.settings import Columns
 from vqa_pipeline.datasets.table.cells import plain_name
 from vqa_pipeline.datasets.table.rows import read_unanswered
 from vqa_pipeline.errors import InputError, PictureError, some_of
-from vqa_pipeline.features.record import Regions
 from vqa_pipeline.io.files import replacing
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.io.resources import Input
@@ -50,12 +49,14 @@ class Questions:
             self.rows
         )
 
-        described = self._descriptions() if predictor.descriptions == "file" else [""] * len(added)
+        described = (
+            self._descriptions() if predictor.answerer.needs_description else [""] * len(added)
+        )
 
-        def usable() -> Iterator[tuple[int, Regions]]:
+        def usable() -> Iterator[tuple[int, object]]:
             for file, rows in progress(self.by_file.items(), "Answering", "pictures"):
                 try:
-                    regions = predictor.regions(self.pictures.read(file, None))
+                    seen = predictor.see(self.pictures.read(file, None))
                 except PictureError as error:
                     for row in rows:
                         added[row] = (None, None, str(error))
@@ -66,11 +67,11 @@ class Questions:
                     except InputError as error:
                         added[row] = (None, None, str(error))
                     else:
-                        yield row, regions
+                        yield row, seen
 
         waiting = usable()
         with suppress(KeyboardInterrupt):
-            while batch := sorted(islice(waiting, BATCH_SIZE), key=lambda one: len(one[1].boxes)):
+            while batch := list(islice(waiting, BATCH_SIZE)):
                 rows, pictures = zip(*batch, strict=True)
                 asked, given = ([texts[row] for row in rows] for texts in (self.texts, described))
                 predictions = predictor.answer(pictures, asked, 1, given)

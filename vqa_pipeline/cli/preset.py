@@ -3,11 +3,10 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.io.files import replacing
+from vqa_pipeline.io.files import keep_copy
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
 from vqa_pipeline.pipeline.dvc_api import require_workspace
 from vqa_pipeline.pipeline.idle_changes import committed_params, note_preset
@@ -21,7 +20,7 @@ def apply_preset(name: str, assignments: Sequence[str]) -> None:
     with suppress(FileNotFoundError, InputError):
         before = dict(leaves(read_yaml(PARAMS)))
     old = PARAMS.read_bytes() if PARAMS.exists() else b""
-    copy = None if old in (b"", as_yaml(params), committed_params()) else _kept(old)
+    copy = None if old in (b"", as_yaml(params), committed_params()) else keep_copy(PARAMS)
     write_params(PARAMS, params)
     note_preset(name)
     changed = {key: value for key, value in leaves(params) if before.get(key, ...) != value}
@@ -30,11 +29,3 @@ def apply_preset(name: str, assignments: Sequence[str]) -> None:
     print(f"{PARAMS} is now the {name} preset; {len(changed)} parameters changed.")
     if copy:
         print(f"What it held was not committed, and is kept in {copy}")
-
-
-def _kept(content: bytes) -> Path:
-    names = (Path(f"{PARAMS}.{number}.bak") for number in count(1))
-    copy = next(path for path in names if not path.exists() or path.read_bytes() == content)
-    with replacing(copy) as partial:
-        partial.write_bytes(content)
-    return copy

@@ -39,7 +39,7 @@ def serve(model: Path, extractor: str | None, code: str | None, host: str, port:
             return render("answer.html", prediction=prediction, picture=data_address(drawn))
 
         with gradio.Blocks(title="vqa-pipeline", analytics_enabled=False) as page:
-            gradio.HTML(render("heading.html", manifest=predictor.model.manifest))
+            gradio.HTML(render("heading.html", answerer=predictor.answerer))
             with gradio.Row():
                 with gradio.Column(scale=2):
                     picture = gradio.Image(
@@ -50,7 +50,7 @@ def serve(model: Path, extractor: str | None, code: str | None, host: str, port:
                     )
                     question = gradio.Textbox(label="Question", max_length=MAX_TEXT_LENGTH)
                     inputs = [picture, question]
-                    if predictor.descriptions == "file":
+                    if predictor.answerer.needs_description:
                         inputs += [gradio.Textbox(label="Description", max_length=MAX_TEXT_LENGTH)]
                     button = gradio.Button("Ask", variant="primary")
                 with gradio.Column(scale=3):

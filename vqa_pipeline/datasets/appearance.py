@@ -1,4 +1,4 @@
-"""What a picture looks like, in the few bytes by which copies.py knows its copies."""
+"""What a picture looks like, in the few bytes by which near_copies.py knows its"""
 
 from collections.abc import Sequence
 
@@ -8,22 +8,21 @@ from PIL import Image
 
 from vqa_pipeline.datasets.image_index import Picture
 from vqa_pipeline.errors import PictureError
-from vqa_pipeline.io import images as decoding
-from vqa_pipeline.io import near_copies as copies
-from vqa_pipeline.io import scans
-from vqa_pipeline.io.hashing import hash_file, remembered
+from vqa_pipeline.io.hashing import hash_code, remembered
+from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.io.near_copies import APPEARANCES, CELLS, HASH_SIDE
 
-SIDE = 4 * copies.HASH_SIDE  # what the hash reads
+SIDE = 4 * HASH_SIDE  # what the hash reads
 UNREADABLE = "unreadable"
 
 
 def appearance_of(data: bytes) -> bytes:
     import imagehash
 
-    picture = decoding.decode_picture(data, least_side=2 * SIDE)
+    picture = decode_picture(data, least_side=2 * SIDE)
     small = picture.resize((SIDE, SIDE), Image.Resampling.LANCZOS, reducing_gap=3)
-    cells = small.resize((copies.CELLS, copies.CELLS), Image.Resampling.BOX)
-    return np.packbits(imagehash.phash(small, copies.HASH_SIDE).hash).tobytes() + cells.tobytes()
+    cells = small.resize((CELLS, CELLS), Image.Resampling.BOX)
+    return np.packbits(imagehash.phash(small, HASH_SIDE).hash).tobytes() + cells.tobytes()
 
 
 def appearances_of(pictures: Sequence[Picture]) -> list[bytes | None]:
@@ -35,8 +34,7 @@ def appearances_of(pictures: Sequence[Picture]) -> list[bytes | None]:
         except PictureError:
             return UNREADABLE
 
-    files = (__file__, copies.__file__, decoding.__file__, scans.__file__)
-    code = "".join(hash_file(str(file)) for file in files)
+    code = hash_code("datasets/appearance.py", "io/near_copies.py", "io/images.py", "io/scans.py")
     found = remembered([picture.key for picture in pictures], digest, "appearances", code)
     return [None if text == UNREADABLE else bytes.fromhex(text) for text in found]
 
@@ -44,4 +42,4 @@ def appearances_of(pictures: Sequence[Picture]) -> list[bytes | None]:
 def appearance_table(pictures: Sequence[Picture]) -> pa.Table:
     """By content alone, so that renaming a picture changes nothing here."""
     by_key = dict(zip((one.key for one in pictures), appearances_of(pictures), strict=True))
-    return pa.table([list(by_key), list(by_key.values())], copies.APPEARANCES).sort_by("key")
+    return pa.table([list(by_key), list(by_key.values())], APPEARANCES).sort_by("key")

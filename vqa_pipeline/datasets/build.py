@@ -9,7 +9,7 @@ from vqa_pipeline.datasets import visual_genome, vizwiz, vqa
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS, join_records
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.datasets.splits import held_out
-from vqa_pipeline.datasets.table import rows
+from vqa_pipeline.datasets.table.rows import read_split
 from vqa_pipeline.errors import InputError, some_of
 from vqa_pipeline.io.limits import MAX_TEXT_LENGTH, require_few_questions
 from vqa_pipeline.io.parquet import splits_of
@@ -63,7 +63,7 @@ def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
     """One file's records, with the columns of the picture list beside them."""
     source = settings.required(split, "questions")
     if settings.format == "table":
-        table = rows.read_split(split, source, settings.columns)
+        table = read_split(split, source, settings.columns)
     elif settings.format == "vizwiz":
         table = vizwiz.read_split(split, source)
     elif settings.format == "visual_genome":

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from vqa_pipeline.datasets.schema import BOXES
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.io.parquet import table_of
 from vqa_pipeline.io.resources import Input
 
 
@@ -53,4 +52,4 @@ def read_boxes(source: Input) -> pa.Table:
     if not boxes:
         raise InputError(f"{source} holds no boxes")
     rows = [{"file": file, "boxes_xyxy": boxes[file], "labels": labels[file]} for file in boxes]
-    return table_of(BOXES, rows).sort_by("file")
+    return pa.Table.from_pylist(rows, BOXES).sort_by("file")

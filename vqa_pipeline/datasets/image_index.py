@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from vqa_pipeline.datasets.image_files import Pictures, is_picture
 from vqa_pipeline.datasets.image_names import coco_number
-from vqa_pipeline.errors import InputError, PictureError, some_of
+from vqa_pipeline.errors import InputError, MissingInput, PictureError, some_of
 from vqa_pipeline.io.hashing import hash_of
 from vqa_pipeline.io.parquet import read_table
 from vqa_pipeline.io.resources import Input
@@ -56,7 +56,7 @@ def with_keys(listed: pa.Table, settings: PictureHomes, needs_files: bool) -> pa
         if all(source.is_remote for source in sources):
             # An address stands for its content, so a clone with the features downloads nothing.
             addresses = [source.whole for source in sources]
-            if settings.section == "captions":  # as VQA knows them, so that the two share a pool
+            if settings.section == "captions":  # as VQA knows them, so that the two share a cache
                 known_as = [coco_number(name) or name for name in names]
             else:
                 known_as = ids
@@ -93,7 +93,7 @@ def files_of(
             message += (
                 f", which the question {some_of([q for some in asked for q in some])} asks about"
             )
-        raise InputError(message)
+        raise MissingInput(message)
     return [file for file in files if file]
 
 

@@ -1,12 +1,11 @@
 """The tables that `prepare` makes of every source format. No later stage knows a format."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
-
-from vqa_pipeline.text.normalise import fold
 
 _KEY = {"split": pa.string(), "question_id": pa.int64()}
 _ASKED = {"image_id": pa.string(), "question": pa.string(), "choices": pa.list_(pa.string())}
@@ -57,7 +56,7 @@ def infer_answer_type(answer: str) -> str:
     """VQA's three types, for a data set that gives none."""
     if answer.lower() in ("yes", "no"):
         return "yes/no"
-    return "number" if fold(answer).isdigit() else "other"
+    return "number" if re.fullmatch(r"\d+(\.0*)?", answer) else "other"
 
 
 def commonest(answers: Sequence[str]) -> str | None:

@@ -9,8 +9,6 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import OneOrMore, Settings, as_list
 
-SCENES = Path("data/scenes")
-
 
 class SplitFiles(Settings):
     questions: str | None
@@ -50,6 +48,15 @@ class SceneSettings(Settings):
     changed_priors: bool = False
     seed: NonNegativeInt
 
+    def folder(self) -> Path:
+        from vqa_pipeline.datasets.scenes.files import drawn, write_scenes
+
+        return drawn(self, write_scenes)
+
+    def input(self, split: str, role: str) -> Input:
+        name = split if role == "images" else f"{split}_{role}.json"
+        return Input("dataset.scenes", str(self.folder() / name))
+
 
 class DatasetSettings(Settings):
     section = "dataset"
@@ -71,9 +78,9 @@ class DatasetSettings(Settings):
         """Whether questions give their picture's number, and not its file's name."""
         return self.format not in ("table", "vizwiz")
 
-    def can_see_pictures(self, feature_source: str) -> bool:
+    def can_see_pictures(self, reads_pictures: bool) -> bool:
         """Whether copies can be looked for. A published set is not downloaded just for that."""
-        return feature_source != "files" and (
+        return reads_pictures and (
             self.format == "table"
             or not any(place.is_remote for split in self.splits() for place in self.images(split))
         )
@@ -88,7 +95,7 @@ class DatasetSettings(Settings):
         """A split's `questions` or `annotations`, or one of the `extra` files, if it is in use."""
         if self.format == "scenes":
             is_drawn = getattr(self.scenes, group, 0) and (group, role) != ("test", "annotations")
-            return scene_input(group, role) if is_drawn else None
+            return self.scenes.input(group, role) if is_drawn else None
         location = getattr(getattr(self, group), role)
         if location is None or (role == "annotations" and self.format != "vqa"):
             return None
@@ -103,7 +110,7 @@ class DatasetSettings(Settings):
     def images(self, split: str) -> list[Input]:
         """The folders or zips that hold a split's pictures: its own, or else those of train."""
         if self.format == "scenes":
-            return [scene_input(split, "images")]
+            return [self.scenes.input(split, "images")]
         for group in (split, "train"):
             if locations := as_list(getattr(self, group).images):
                 return [Input(f"dataset.{group}.images", place, self.root) for place in locations]
@@ -114,16 +121,8 @@ class DatasetSettings(Settings):
         return [Input("dataset.descriptions", file, root) for file in as_list(self.descriptions)]
 
     def question_files(self) -> list[Input]:
-        if self.format == "scenes":
-            return self.description_files()
         wanted = [(split, role) for split in self.splits() for role in ("questions", "annotations")]
-        if self.extra.questions:
+        if self.input("extra", "questions"):
             wanted += [("extra", "questions"), ("extra", "image_data")]
         files = [file for group, role in wanted if (file := self.input(group, role))]
         return files + self.description_files()
-
-
-def scene_input(split: str, role: str) -> Input:
-    # Absolute, because an experiment's copy of the workspace draws scenes of its own.
-    name = split if role == "images" else f"{split}_{role}.json"
-    return Input("dataset.scenes", str(SCENES.absolute() / name))

@@ -55,8 +55,16 @@ def count_overlap(scored: pa.Table, trained_on: pa.Table) -> dict[str, int]:
     }
 
 
-def is_all_trained_on(scored: pa.Table, trained_on: pa.Table) -> bool:
-    return 0 < len(scored) == count_overlap(scored, trained_on)["questions_also_in_training"]
+def with_wrong_pictures(
+    questions: pa.Table, image_ids: Iterable[str], seed: int
+) -> pa.Table | None:
+    """Each picture that is among `image_ids` is swapped for another. None if there is only one."""
+    asked = questions["image_id"].to_pylist()
+    if len(own := list(filter(set(asked).__contains__, image_ids))) < 2:
+        return None
+    other = dict(zip(own, (own[n] for n in derangement(len(own), seed)), strict=True))
+    swapped = pa.array([other.get(image_id, image_id) for image_id in asked])
+    return questions.drop_columns("image_id").append_column("image_id", swapped)
 
 
 def derangement(count: int, seed: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A saved model's answers and scores, beside the controls that say what they are worth."""
+"""An Answerer's answers and scores, beside the controls that say what they are worth."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,16 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from vqa_pipeline.evaluation.accuracy import Scorer
-from vqa_pipeline.evaluation.controls import count_overlap, is_all_trained_on
+from vqa_pipeline.evaluation.answerer import Answerer, Seen
+from vqa_pipeline.evaluation.controls import with_wrong_pictures
 from vqa_pipeline.evaluation.question_only import question_only
 from vqa_pipeline.evaluation.settings import EvaluateSettings
-from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.inference.classifier import Answerer, for_answering
-from vqa_pipeline.inference.saved_model import SavedModel
-from vqa_pipeline.io.parquet import answered, has_answers, in_splits, splits_of, with_token_ids
-from vqa_pipeline.runtime.device import Hardware
-from vqa_pipeline.text.answers import is_literal
-from vqa_pipeline.text.tokens import encode
+from vqa_pipeline.io.parquet import answered, has_answers, in_splits, splits_of
+from vqa_pipeline.text.answers import count_answers, is_literal
 
 
 @dataclass
@@ -27,58 +23,45 @@ class Evaluation:
 
 
 def evaluate(
-    model: SavedModel,
+    answerer: Answerer,
     table: pa.Table,
-    store: FeatureStore,
+    seen: Seen,
     settings: EvaluateSettings,
-    hardware: Hardware,
-    descriptions: Mapping[str, str],
     appearances: Mapping[str, bytes],
     answer_test: bool = True,
 ) -> Evaluation:
     """Score `settings.split`, and answer the test split if there is one."""
-    model.require_extractor_of(store)
-    manifest, evaluation = model.manifest, Evaluation()
+    evaluation, literal = Evaluation(), is_literal(table)
 
-    def answer_split(split: str, rows: pa.Table) -> tuple[Answerer, list[str]]:
-        token_ids = encode(
-            rows["question"].to_pylist(), manifest.words, manifest.max_tokens, manifest.tokeniser
-        )
-        suited = for_answering(hardware, settings.precision, model.network, len(rows))
-        print(f"Answering {len(rows):,} questions on {suited}")
-        answerer = Answerer(model, with_token_ids(rows, token_ids), store, suited, descriptions)
-        predictions = answerer(f"Answering {split}")
+    def answer_split(split: str, rows: pa.Table) -> list[str]:
+        answers = answerer.best(rows, seen)
         asked = rows.select(["question_id", "image_id", "question"])
-        evaluation.predictions[split] = asked.append_column("answer", pa.array(predictions))
-        return answerer, predictions
+        evaluation.predictions[split] = asked.append_column("answer", pa.array(answers))
+        return answers
 
-    if settings.split:
-        rows = answered(table, [settings.split], "evaluate.split")
-        answerer, predictions = answer_split(settings.split, rows)
-        scorer, examples = Scorer(rows, settings.rule, is_literal(table)), answerer.examples
-        accuracies = scorer.each(predictions)
+    if split := settings.split:
+        rows = answered(table, [split], "evaluate.split")
+        scorer = Scorer(rows, settings.rule, literal)
+        accuracies = scorer.each(answer_split(split, rows))
         evaluation.by_question_type = scorer.by("question_type", accuracies)
-        evaluation.summary = summary = scorer.summarise(accuracies, settings.split)
-        if len(set(examples.pictures)) > 1:
-            blind = answerer("With wrong pictures", settings.seed)
-            summary["shuffled_images"] = scorer.overall(blind)
-        if taught := [
-            s for s in manifest.train["splits"] if s != settings.split and has_answers(table, s)
-        ]:
-            guesses = question_only(in_splits(table, taught, ""), rows, is_literal(table))
-            summary["question_only"] = scorer.overall(guesses)
-        summary["prior"] = scorer.overall([manifest.commonest_answer] * len(rows))
-        summary["features"] = manifest.extractor.kind
-        fingerprints = examples.fingerprints(manifest.words, appearances)
-        summary |= count_overlap(fingerprints, model.trained_on)
-        if not manifest.knows_its_training:
-            summary["training_data"] = "unknown"
-        if is_all_trained_on(fingerprints, model.trained_on):
+        evaluation.summary = summary = scorer.summarise(accuracies, split)
+        caveats, commonest = answerer.caveats(rows, seen, appearances), answerer.commonest_answer
+        if shuffled := with_wrong_pictures(rows, seen, settings.seed):
+            summary["shuffled_images"] = scorer.overall(answerer.best(shuffled, seen))
+        if taught := [s for s in answerer.trained_splits if s != split and has_answers(table, s)]:
+            training = in_splits(table, taught, "")
+            summary["question_only"] = scorer.overall(question_only(training, rows, literal))
+            commonest = commonest or count_answers(training, literal).most_common(1)[0][0]
+        if commonest is not None:
+            summary["prior"] = scorer.overall([commonest] * len(rows))
+        summary |= caveats
+        if is_all_trained_on(caveats, len(rows)):
             summary["split"] += " (trained on)"
-        if store.manifest.skipped:
-            summary["skipped_pictures"] = len(store.manifest.skipped)
-            summary["skipped_questions"] = len(rows) - len(examples)
-            summary["skipped_training_questions"] = manifest.skipped_questions
-    if answer_test and settings.split != "test" and "test" in splits_of(table):
+    if answer_test and split != "test" and "test" in splits_of(table):
         answer_split("test", in_splits(table, ["test"], "dataset"))
     return evaluation
+
+
+def is_all_trained_on(caveats: Mapping[str, Any], questions: int) -> bool:
+    answered = questions - caveats.get("skipped_questions", 0)
+    return 0 < answered == caveats.get("questions_also_in_training")

@@ -3,16 +3,12 @@
 import numpy as np
 from PIL import Image
 
-from vqa_pipeline.features.layout import ExtractorId
+from vqa_pipeline.extractors.base import Extractor
 from vqa_pipeline.features.record import Regions
-from vqa_pipeline.runtime.device import Hardware
 
 
-class BlankExtractor:
-    def __init__(self, hardware: Hardware) -> None:
-        self.identity, self.hardware = ExtractorId("none", 1, None, {}), hardware
-        self.object_names: list[str] = []
-        self.attribute_names: list[str] = []
+class BlankExtractor(Extractor):
+    kind = "none"
 
     def __call__(self, picture: Image.Image) -> Regions:
         return Regions(np.zeros((1, 1)), np.array([[0, 0, 1, 1]]), 1, 1)

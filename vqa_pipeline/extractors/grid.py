@@ -1,35 +1,43 @@
 """Grid features: the cells of an ImageNet CNN's last feature map stand in for regions."""
 
-import hashlib
 from pathlib import Path
+from typing import Any
 
-import safetensors.torch
 import torch
 from PIL import Image
 from torch.nn import functional
 
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.extractors.base import Extractor
 from vqa_pipeline.extractors.cells import cells_as_regions, normalised_pixels
 from vqa_pipeline.extractors.imagenet import load_imagenet
-from vqa_pipeline.extractors.settings import GridSettings
+from vqa_pipeline.extractors.settings import FeatureSettings, GridSettings
 from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Regions
+from vqa_pipeline.io.weights import hash_weights, write_weights
 from vqa_pipeline.runtime.device import Hardware
 
+GRID_FILE = "grid.safetensors"
 
-class GridExtractor:
-    def __init__(
-        self, settings: GridSettings, hardware: Hardware, saved: Path | None = None
-    ) -> None:
-        self.settings, self.hardware = settings, hardware
-        self.object_names: list[str] = []
-        self.attribute_names: list[str] = []
-        network, pinned = load_imagenet(settings.network, "features.grid.network", saved)
-        weights = hashlib.sha256(safetensors.torch.save(network.state_dict())).hexdigest()
-        in_use = settings.model_dump(exclude_defaults=True) | {"network": pinned}
-        self.identity = ExtractorId("grid", 1, weights, in_use)
+
+class GridExtractor(Extractor):
+    kind = "grid"
+
+    def __init__(self, settings: dict[str, Any], hardware: Hardware, folder: Path | None = None):
+        self.settings, self.hardware = GridSettings(**settings), hardware
+        saved = folder / GRID_FILE if folder and (folder / GRID_FILE).exists() else None
+        network, pinned = load_imagenet(self.settings.network, "features.grid.network", saved)
+        in_use = settings | {"network": pinned}
+        self.identity = ExtractorId(self.kind, self.algorithm, hash_weights(network), in_use)
         self.network = network.to(hardware.device, memory_format=torch.channels_last)
         self._require_feature_map()
+
+    @staticmethod
+    def settings_in(features: FeatureSettings) -> dict[str, Any]:
+        return features.grid.model_dump(exclude_defaults=True)
+
+    def save(self, folder: Path) -> None:
+        write_weights(folder, self.network, GRID_FILE)
 
     @torch.inference_mode()
     def __call__(self, picture: Image.Image) -> Regions:

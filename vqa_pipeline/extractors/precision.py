@@ -3,8 +3,10 @@
 How much bfloat16 costs depends on the weights, so it is measured on the pictures at hand.
 """
 
+import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from vqa_pipeline.features.record import Regions
 
 SAME_BOX = 0.9  # intersection over union
 LEAST_COSINE, LEAST_MATCHED = 0.999, 0.9
+LEAST_LABELS, MOST_STRETCH = 0.6, 0.02
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,17 @@ def matched_cosines(exact: Regions, reduced: Regions) -> np.ndarray:
     one, other = exact.features[found], reduced.features[overlap.argmax(1)[found]]
     lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
     return np.where((one == other).all(1), 1, (one * other).sum(1) / lengths.clip(min=1e-12))
+
+
+def is_close(one: Regions, other: Regions) -> bool:
+    """As close as two machines' results, which round differently."""
+    one, other = (replace(r, features=r.features.astype("f4")) for r in (one, other))
+    if (one.features.shape[1], one.width) != (other.features.shape[1], other.width):
+        return False
+    lengths = [np.median(np.linalg.norm(r.features, axis=1)) for r in (one, other)]
+    for ours, theirs in ((one.objects, other.objects), (one.attributes, other.attributes)):
+        counts = [Counter(labels.ids.tolist() if labels else ()) for labels in (ours, theirs)]
+        if (counts[0] & counts[1]).total() < LEAST_LABELS * max(c.total() for c in counts):
+            return False
+    is_alike = Agreement.of([one], [other]).is_close and Agreement.of([other], [one]).is_close
+    return is_alike and math.isclose(*lengths, rel_tol=MOST_STRETCH)

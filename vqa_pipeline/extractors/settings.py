@@ -1,5 +1,7 @@
-"""The `features` section."""
+"""The `features` section, and the sources that it chooses among."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Annotated, Literal, Self
 
@@ -7,10 +9,43 @@ from pydantic import Field, PositiveInt, model_validator
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.import_formats import FileSettings
-from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.params import Precision, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What is known of a value of features.source before torch is loaded."""
+
+    extractor: str | None  # as MODULE:CLASS in this folder; None if the features are imported
+    needs_detector: bool = False  # from the `detector` stage
+    gives_labels: bool = False  # or may, if imported
+    usual_regions: Callable[["FeatureSettings"], int] = lambda _: 0  # to estimate the disk by
+
+    @property
+    def reads_pictures(self) -> bool:
+        return self.extractor is not None
+
+    def require_libraries(self) -> None:
+        if self.needs_detector and not find_spec("detectron2"):
+            raise InputError(
+                "region features need detectron2, which is not installed. Use ./run on x86-64 "
+                "Linux, install it from conda-forge or source, or set features.source to grid"
+            )
+
+
+SOURCES = {
+    "regions": Source(
+        "faster_rcnn.regions:RegionExtractor",
+        needs_detector=True,
+        gives_labels=True,
+        usual_regions=lambda features: min(max(32, features.min_regions), features.max_regions),
+    ),
+    "grid": Source("grid:GridExtractor", usual_regions=lambda features: features.grid.cells**2),
+    "files": Source(None, gives_labels=True),
+    "none": Source("blank:BlankExtractor"),
+}
 
 
 class GridSettings(Settings):
@@ -23,7 +58,7 @@ class GridSettings(Settings):
 class FeatureSettings(Settings):
     section = "features"
 
-    source: Literal["regions", "grid", "files", "none", "auto"]
+    source: Literal[*SOURCES, "auto"]  # type: ignore[valid-type]
     unreadable: Literal["stop", "skip"]
     precision: Precision
     min_regions: PositiveInt
@@ -43,22 +78,7 @@ class FeatureSettings(Settings):
             )
         return self
 
-    def as_used_by(self, extractor: ExtractorId) -> Self:
-        """These settings, changed to those that made a saved model's features."""
-        if extractor.kind == "grid":
-            return self.model_copy(update={"grid": GridSettings(**extractor.settings)})
-        used = {name: value for name, value in extractor.settings.items() if hasattr(self, name)}
-        return self.model_copy(update=used)
-
     def chosen_source(self) -> str:
         if self.source == "auto":
             return "regions" if find_spec("detectron2") else "grid"
         return self.source
-
-
-def require_detectron2() -> None:
-    if not find_spec("detectron2"):
-        raise InputError(
-            "region features need detectron2, which is not installed. Use ./run on x86-64 Linux, "
-            "install detectron2 from conda-forge or source, or set features.source to grid"
-        )

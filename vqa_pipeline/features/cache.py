@@ -1,36 +1,48 @@
-"""Writing a feature store, by way of a pool that keeps every picture extracted so far.
+"""The feature cache, which keeps every picture extracted so far, and the stores made from it.
 
-A pool belongs to one extractor and holds records under the keys of their pictures' content. A
-store is a choice of the pool's shards, hard-linked, with an index from picture ids to keys.
+A cache holds records under the keys of their pictures' content. Its name has two parts: the
+subject, such as an extractor's weights and settings, and the version of the code. New code starts
+a new cache, which inherits from its predecessors if a sample shows that their values still hold.
+A store is a choice of a cache's shards, hard-linked, with an index from picture ids to keys.
 """
 
 import errno
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import lmdb
+import pyarrow as pa
 import xxhash
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features import layout
-from vqa_pipeline.features.record import decode_record
+from vqa_pipeline.features.record import Regions, decode_record
 from vqa_pipeline.io.files import (
     link,
     locked,
+    read_json,
     remove_partials,
     replacing,
     replacing_folder,
+    write_bytes,
     write_checksummed,
+    write_json,
 )
-from vqa_pipeline.io.parquet import table_of, write_table
+from vqa_pipeline.io.hashing import hash_of
+from vqa_pipeline.io.parquet import write_table
 from vqa_pipeline.io.paths import kept_work
 
 # About 270 MB of bottom-up features. DVC stores and pushes whole files, so shards stay modest.
 PICTURES_IN_SHARD = 2048
 MAP_SIZE = 1 << 36  # costs no disk; constant because it is part of a shard's bytes
 CHECKSUM_BYTES = 8  # before a record that is not yet in a shard
-VERDICT_FILE = "keeps_bfloat16.json"
+VERDICT_FILE, SAMPLE_SIZE = "keeps_bfloat16.json", 8
+
+
+def cache_name(subject: object, version: object) -> str:
+    return f"{hash_of(subject)[:16]}-{hash_of(version)[:16]}"
 
 
 def cache_folder_of(name: str) -> Path:
@@ -38,24 +50,18 @@ def cache_folder_of(name: str) -> Path:
 
 
 @contextmanager
-def cache_lock(name: str) -> Iterator[Path]:
-    """The folder of the workspace's pool of that name. Runs side by side take turns with it."""
-    with locked(cache_folder_of(name) / "lock", "another extraction"):
-        yield cache_folder_of(name)
-
-
-@contextmanager
 def open_cache(name: str) -> Iterator["FeatureCache"]:
-    with cache_lock(name) as folder:
+    """The workspace's cache of that name. Runs side by side take turns with it."""
+    folder = cache_folder_of(name)
+    with locked(folder / "lock", "another extraction"):
+        for part in (folder, folder / layout.SHARD_FOLDER, folder / "pending"):
+            remove_partials(part)
         _remove_unsound(folder)
         yield FeatureCache(folder)
 
 
 def _remove_unsound(folder: Path) -> None:
-    for part in (folder, folder / layout.SHARD_FOLDER, folder / "pending"):
-        remove_partials(part)
-    shards = (folder / layout.SHARD_FOLDER).glob("*.lmdb")
-    unsound = [path for path in shards if layout.shard_name(path) != path.name]
+    unsound = [path for path in _shards_in(folder) if layout.shard_name(path) != path.name]
     for path in (folder / "pending").glob("*"):
         data = path.read_bytes()
         if xxhash.xxh3_64_digest(data[CHECKSUM_BYTES:]) != data[:CHECKSUM_BYTES]:
@@ -65,18 +71,55 @@ def _remove_unsound(folder: Path) -> None:
         path.unlink()
 
 
+def _shards_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"{layout.SHARD_FOLDER}/*.lmdb"))
+
+
 class FeatureCache:
-    """Anyone may add records. Sealing them is for whoever opened the pool with its lock."""
+    """Anyone may add records. Flushing them is for whoever opened the cache with its lock."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._shards, self._pending = folder / layout.SHARD_FOLDER, folder / "pending"
         self._shards.mkdir(parents=True, exist_ok=True)
         self._flushed: dict[str, str] = {}  # key: shard
-        for path in sorted(self._shards.glob("*.lmdb")):
-            with layout.open_shard(path).begin(buffers=True) as transaction:
-                for key in transaction.cursor().iternext(values=False):
-                    self._flushed.setdefault(bytes(key).decode(), path.name)
+        for path in _shards_in(folder):
+            if (inherited := path.with_suffix(".json")).exists():
+                keys = read_json(inherited, list)
+            else:
+                with layout.open_shard(path).begin() as transaction:
+                    keys = [key.decode() for key in transaction.cursor().iternext(values=False)]
+            for key in keys:
+                self._flushed.setdefault(key, path.name)
+
+    def inherit(
+        self, keys: Collection[str], holds: Callable[["FeatureCache", list[str]], bool]
+    ) -> None:
+        """Take what is missing of `keys` from each older cache whose values for them still hold."""
+        siblings = self.folder.parent.glob(f"{self.folder.name.partition('-')[0]}-*")
+        tried: list[set[str]] = [set()]
+        for folder in sorted(siblings, key=os.path.getmtime, reverse=True):
+            names, missing = (
+                {s.name for s in _shards_in(folder)},
+                [k for k in keys if k not in self],
+            )
+            if folder == self.folder or names in tried or not missing:
+                continue
+            if any(layout.shard_name(path) != path.name for path in _shards_in(folder)):
+                continue
+            other = FeatureCache(folder)
+            if not (found := list(filter(other.is_flushed, missing))):
+                continue
+            if not holds(other, found):
+                print("The code now gives other values, so those that were kept are not reused")
+                tried.append(names)
+                continue
+            self._flushed |= {key: other._flushed[key] for key in found}
+            for name in {other._flushed[key] for key in found}:
+                # The shard's other records were not among those checked.
+                own = [key for key, shard in self._flushed.items() if shard == name]
+                write_json((self._shards / name).with_suffix(".json"), own, indent=-1)
+                link(other._shards / name, self._shards / name)
 
     def __contains__(self, key: str) -> bool:
         return key in self._flushed or (self._pending / key).exists()
@@ -90,6 +133,9 @@ class FeatureCache:
         with layout.open_shard(self._shards / self._flushed[key]).begin() as transaction:
             return bytes(transaction.get(key.encode(), b""))
 
+    def regions(self, key: str) -> Regions:
+        return decode_record(self.record(key))
+
     def plan_shards(self, keys: Sequence[str]) -> list[list[str]]:
         """The members of the shards still to make: the same after an interruption as before."""
         missing = [key for key in dict.fromkeys(keys) if key not in self._flushed]
@@ -98,8 +144,7 @@ class FeatureCache:
 
     def add(self, key: str, record: bytes) -> None:
         """Keep a finished picture as a file of its own, since a shard can be hours of work."""
-        with replacing(self._pending / key) as partial:
-            partial.write_bytes(xxhash.xxh3_64_digest(record) + record)
+        write_bytes(self._pending / key, xxhash.xxh3_64_digest(record) + record)
 
     def flush(self, keys: Sequence[str]) -> None:
         if not keys:
@@ -119,6 +164,7 @@ class FeatureCache:
                 code = getattr(error, "code", 0) or errno.EIO
                 raise OSError(errno.ENOSPC if code == errno.EIO else code, str(error)) from None
         name = layout.shard_name(self._shards / "newest")
+        (self._shards / name).with_suffix(".json").unlink(missing_ok=True)
         (self._shards / "newest").replace(self._shards / name)
         for key in keys:
             self._flushed[key] = name
@@ -134,7 +180,7 @@ class FeatureCache:
         skipped: Mapping[str, str] | None = None,
         precision: str | None = None,
     ) -> None:
-        """Make the store of the pictures in `keys`, which maps their ids to sealed records."""
+        """Make the store of the pictures in `keys`, which maps their ids to flushed records."""
         rows = []
         first_of_width: dict[int, str] = {}
         for image_id, key in keys.items():
@@ -154,8 +200,8 @@ class FeatureCache:
             skipped=dict(skipped or {}),
             precision=precision,
         )
-        with replacing_folder(folder) as partial:
+        with replacing_folder(folder / layout.SHARD_FOLDER) as partial:
             for shard in {self._flushed[key] for key in keys.values()}:
-                link(self._shards / shard, partial / layout.SHARD_FOLDER / shard)
-            write_table(partial / layout.INDEX_FILE, table_of(layout.INDEX, rows))
-            write_checksummed(partial / layout.MANIFEST_FILE, manifest)
+                link(self._shards / shard, partial / shard)
+        write_table(folder / layout.INDEX_FILE, pa.Table.from_pylist(rows, layout.INDEX))
+        write_checksummed(folder / layout.MANIFEST_FILE, manifest)

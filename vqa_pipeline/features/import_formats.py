@@ -11,7 +11,7 @@ from typing import Any, Literal
 import lmdb
 import numpy as np
 
-from vqa_pipeline.errors import InputError, PictureError
+from vqa_pipeline.errors import InputError, MissingInput, PictureError
 from vqa_pipeline.features.record import MAX_REGIONS, Labels, Regions
 from vqa_pipeline.io.limits import require_modest_zip
 from vqa_pipeline.io.resources import Input, is_hidden
@@ -59,7 +59,7 @@ def list_feature_files(settings: FileSettings) -> list[Input]:
         if settings.format == "npz":
             names = _npz_files_in(source.path())
             if not names:
-                raise InputError(f"{source} must be a folder of .npz files")
+                raise MissingInput(f"{source} must be a folder of .npz files")
             files += [
                 Input(PARAMETER, f"./{name}", source.location, telling_name=name) for name in names
             ]

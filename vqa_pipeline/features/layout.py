@@ -32,6 +32,10 @@ class ExtractorId(msgspec.Struct, frozen=True):
     weights_sha256: str | None
     settings: dict[str, Any]
 
+    @property
+    def is_imported(self) -> bool:
+        return self.kind == "files"
+
     def unpinned(self) -> "ExtractorId":
         """What two are compared by. A revision says where weights lie; their hash says which."""
         settings = {

@@ -1,6 +1,6 @@
 """Letting a clone that has pulled a store add to it, without extracting its pictures again.
 
-A note beside the store names the pool that its shards came from. It is a file of its own, so that
+A note beside the store names the cache that its shards came from. It is a file of its own, so that
 training does not depend on it.
 """
 
@@ -8,45 +8,55 @@ from pathlib import Path
 
 import msgspec
 
-from vqa_pipeline.features.cache import VERDICT_FILE, cache_folder_of, cache_lock
-from vqa_pipeline.features.layout import SHARD_FOLDER
+from vqa_pipeline.errors import InputError
+from vqa_pipeline.features.cache import VERDICT_FILE, cache_folder_of, open_cache
+from vqa_pipeline.features.layout import INDEX_FILE, SHARD_FOLDER
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import (
+    is_written,
     link,
     read_checksummed,
     read_json,
-    replacing,
     write_checksummed,
     write_json,
 )
+from vqa_pipeline.io.parquet import read_table
 
 
 class Origin(msgspec.Struct):
-    pool: str
+    cache: str = msgspec.field(name="pool")
     shards: list[str]  # named by their content, so no other store's can pass for them
     keeps_bfloat16: bool | None
     checksum: str = BLANK
 
 
-def write_origin(note: Path, store: Path, pool: str) -> None:
+def origin_file(store: Path) -> Path:
+    return store.with_name(f"{store.name}_origin.json")
+
+
+def write_origin(store: Path, cache: str) -> None:
     shards = sorted(path.name for path in (store / SHARD_FOLDER).iterdir())
-    verdict = cache_folder_of(pool) / VERDICT_FILE
+    verdict = cache_folder_of(cache) / VERDICT_FILE
     keeps_bfloat16 = read_json(verdict, bool) if verdict.exists() else None
-    with replacing(note) as partial:
-        write_checksummed(partial, Origin(pool, shards, keeps_bfloat16))
+    write_checksummed(origin_file(store), Origin(cache, shards, keeps_bfloat16))
 
 
-def seed_from_store(note: Path, store: Path) -> None:
-    """DVC deletes a store before it is made again, so this must come first."""
-    if not note.exists():
+def seed_from_store(store: Path) -> None:
+    """DVC deletes a store's files before they are made again, so this must come first."""
+    for file in (store / SHARD_FOLDER).glob("*"):
+        if file.suffix != ".lmdb" and file.name != ".DS_Store":
+            raise InputError(f"DVC replaces {file.parent} as a whole; move {file.name} out of it")
+    if not (is_written(origin_file(store)) and is_written(store / INDEX_FILE)):
         return
-    origin = read_checksummed(note, Origin)
-    ours, theirs = cache_folder_of(origin.pool) / SHARD_FOLDER, store / SHARD_FOLDER
-    new = [name for name in origin.shards if (theirs / name).exists() > (ours / name).exists()]
-    if not new:
-        return
-    with cache_lock(origin.pool) as folder:
-        if origin.keeps_bfloat16 is not None and not (folder / VERDICT_FILE).exists():
-            write_json(folder / VERDICT_FILE, origin.keeps_bfloat16)
-        for name in new:
-            link(theirs / name, ours / name)
+    origin = read_checksummed(origin_file(store), Origin)
+    ours, theirs = cache_folder_of(origin.cache) / SHARD_FOLDER, store / SHARD_FOLDER
+    if new := [name for name in origin.shards if (theirs / name).exists() > (ours / name).exists()]:
+        with open_cache(origin.cache) as cache:
+            if origin.keeps_bfloat16 is not None and not (cache.folder / VERDICT_FILE).exists():
+                write_json(cache.folder / VERDICT_FILE, origin.keeps_bfloat16)
+            # A shard may hold other records, which no longer hold.
+            index = read_table(store / INDEX_FILE).group_by("shard").aggregate([("key", "list")])
+            keys = dict(zip(index["shard"].to_pylist(), index["key_list"].to_pylist(), strict=True))
+            for name in new:
+                write_json((ours / name).with_suffix(".json"), keys.get(name, []), indent=-1)
+                link(theirs / name, ours / name)

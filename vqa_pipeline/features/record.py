@@ -2,12 +2,13 @@
 
 import struct
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from vqa_pipeline.errors import PictureError
 
-MAX_REGIONS = 1024
+MAX_REGIONS, ROUNDING = 1024, 2e-4
 
 # Regions, feature width, picture width, picture height, has objects, has attributes.
 _HEADER = struct.Struct("<4I2?2x")
@@ -71,3 +72,18 @@ def decode_record(record: bytes | memoryview) -> Regions:
 def as_stored(regions: Regions) -> Regions:
     """Rounded as in a store, so that a picture gets the result that it got in the pipeline."""
     return decode_record(encode_record(regions))
+
+
+def is_same(one: Regions, other: Regions) -> bool:
+    """To within float32's rounding, which is a third of what TF32 would change."""
+
+    def arrays(regions: Regions) -> list[np.ndarray]:
+        labels = [vars(some).values() for some in (regions.objects, regions.attributes) if some]
+        sides = np.array([regions.width, regions.height])
+        return [regions.features.astype("f4"), regions.boxes, sides, *chain(*labels)]
+
+    ours, theirs = arrays(one), arrays(other)
+    return [array.shape for array in ours] == [array.shape for array in theirs] and all(
+        np.linalg.norm(a - b) <= ROUNDING * np.linalg.norm(a)
+        for a, b in zip(ours, theirs, strict=True)
+    )

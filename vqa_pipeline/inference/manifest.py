@@ -1,7 +1,7 @@
 """The description in a model folder. See docs/formats.md."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -9,17 +9,17 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import read_versioned_json
+from vqa_pipeline.io.hub import EncoderId
+from vqa_pipeline.io.paths import CAPTIONER_FILES
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 FORMAT, VERSION = "model folder", 3
-MANIFEST_FILE, TRAINED_ON_FILE, DETECTOR_FOLDER = "model.json", "trained_on.parquet", "detector"
-CAPTIONER_FOLDER, CAPTIONER_FILE = "captioner", "captioner.json"
-
-
-class EncoderId(msgspec.Struct, frozen=True):
-    sha256: str  # of its files
-    revision: str | None  # on huggingface.co
+MANIFEST_FILE, DETECTOR_FOLDER = "model.json", "detector"
+CAPTIONER_FOLDER, CAPTIONER_FILE = "captioner", CAPTIONER_FILES[0]
 
 
 class ModelManifest(msgspec.Struct, kw_only=True):
@@ -42,11 +42,15 @@ class ModelManifest(msgspec.Struct, kw_only=True):
     words: list[str]
     answers: list[str]
     description_words: list[str] = []
+    code: dict[str, str] = {}  # the source of a user's own model, by file name
     checksum: str = BLANK
 
     @property
     def settings(self) -> ModelSettings:
         return ModelSettings.from_read(self.model)
+
+    def scores_of(self, logits: "Tensor") -> "Tensor":
+        return logits.softmax(1) if self.train.get("loss") == "softmax" else logits.sigmoid()
 
     def require_word_width(self, width: int) -> None:
         if width != self.sizes.word_width:

@@ -4,12 +4,14 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import xxhash
 from filelock import FileLock, Timeout
 
 from vqa_pipeline.errors import InputError
@@ -18,6 +20,9 @@ from vqa_pipeline.io.checksums import REMEDY, read_checked, signed
 T = TypeVar("T")
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# DVC needs every output to exist, so these stand in for those that a run has not made.
+NOT_RUN = b"`dvc repro captioning/dvc.yaml` makes this.\n"
+UNUSED = b"This run has no use for this file.\n"
 
 
 @contextmanager
@@ -78,16 +83,57 @@ def locked(path: Path, holder: str) -> Iterator[None]:
         lock.release()
 
 
-def write_json(path: Path, content: object, indent: int = 2) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(
-            msgspec.json.format(msgspec.json.encode(content), indent=indent) + b"\n"
-        )
+        partial.write_bytes(data)
+
+
+def encode_json(content: object, indent: int = 2) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(content), indent=indent) + b"\n"
+
+
+def write_json(path: Path, content: object, indent: int = 2) -> None:
+    write_bytes(path, encode_json(content, indent))
 
 
 def write_checksummed(path: Path, content: object) -> None:
     """The JSON of a struct whose last field is a blank checksum."""
-    path.write_bytes(signed(msgspec.json.format(msgspec.json.encode(content)) + b"\n"))
+    write_bytes(path, signed(encode_json(content)))
+
+
+def is_written(path: Path) -> bool:
+    """Whether it is a file, and no placeholder."""
+    is_short = path.is_file() and path.stat().st_size <= len(NOT_RUN)
+    return path.read_bytes() not in (NOT_RUN, UNUSED) if is_short else path.is_file()
+
+
+def keep_copy(path: Path) -> Path:
+    """As NAME.1.bak, or with the next free number."""
+    names, content = (Path(f"{path}.{number}.bak") for number in count(1)), path.read_bytes()
+    copy = next(name for name in names if not name.exists() or name.read_bytes() == content)
+    write_bytes(copy, content)
+    return copy
+
+
+def fill_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace what was last put here in this way. Any other file stays, or else a copy of it."""
+    if folder.is_file() and not is_written(folder):
+        folder.unlink()
+    record = folder / ".written.json"
+    before = read_json(record, dict[str, str]) if record.exists() else {}
+    now = {name: xxhash.xxh3_64_hexdigest(data) for name, data in files.items()}
+    for name in before | now:
+        if not (path := folder / name).resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{path} lies outside {folder}")
+        found = xxhash.xxh3_64_hexdigest(path.read_bytes()) if path.is_file() else None
+        if name in now and found != now[name]:
+            if found not in (None, before.get(name)):
+                print(f"{path} is replaced, and kept as {keep_copy(path)}")
+            write_bytes(path, files[name])
+        elif name not in now and found == before[name]:
+            path.unlink()
+    if now != before:
+        write_json(record, now)
 
 
 def read_checksummed(path: Path, kind: type[T]) -> T:
@@ -105,6 +151,12 @@ def link(source: Path, target: Path) -> None:
             os.link(source, partial)
         except OSError:
             shutil.copyfile(source, partial)
+
+
+def link_outputs(source: Path | None, target: Path, names: Iterable[str]) -> None:
+    """With no `source`, placeholders."""
+    for name in names:
+        link(source / name, target / name) if source else write_bytes(target / name, UNUSED)
 
 
 def decode_text(data: bytes, name: object) -> str:

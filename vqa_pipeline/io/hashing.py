@@ -1,16 +1,18 @@
 """Content hashes. A file is read again only when its size, times or inode have changed."""
 
+import ast
 import hashlib
 import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
-from vqa_pipeline.io.files import replacing
-from vqa_pipeline.io.paths import kept_work
+from vqa_pipeline.io.files import write_bytes
+from vqa_pipeline.io.paths import PACKAGE, kept_work
 from vqa_pipeline.io.progress import progress
 
 # A file changed this recently could change again without its timestamps moving.
@@ -25,6 +27,14 @@ def hash_of(content: object) -> str:
 def hash_file(path: str | Path) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def hash_code(*parts: str) -> str:
+    """Of these files or folders of the package, whatever their comments, layout and file names."""
+    homes = [PACKAGE / part for part in parts]
+    files = [file for home in homes for file in (home, *home.rglob("*.py")) if file.is_file()]
+    return hash_of(sorted(ast.dump(ast.parse(file.read_bytes())) for file in files))
 
 
 def hash_files(paths: Sequence[str | Path], subject: str, place: str = "") -> list[str]:
@@ -64,6 +74,5 @@ def remembered(
         # Two splits may share a list, so others' entries stay until there are too many.
         known = known if len(known) < 20 * len(states) + 100_000 else {}
         known |= {state: found for state, found in zip(states, digests, strict=True) if state}
-        with replacing(memo) as partial:
-            partial.write_bytes(msgspec.msgpack.encode(known))
+        write_bytes(memo, msgspec.msgpack.encode(known))
     return digests

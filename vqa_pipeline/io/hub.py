@@ -3,10 +3,17 @@
 import re
 from pathlib import Path
 
+import msgspec
+
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.io.resources import Input
 
 COMMIT = re.compile("[0-9a-f]{40}")
+
+
+class EncoderId(msgspec.Struct, frozen=True):
+    sha256: str  # of its files
+    revision: str | None  # on huggingface.co
 
 
 def split_revision(name: str) -> tuple[str, str | None]:

@@ -15,6 +15,7 @@ from vqa_pipeline.io.limits import MAX_METADATA_BYTES, MAX_PICTURE_BYTES, MAX_PI
 from vqa_pipeline.io.scans import NO_RANGE, decode_deep_png, decode_tiff_scan, to_8_bits
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
+TIFF_STARTS = tuple(TiffImagePlugin.PREFIXES)
 PNG_DEPTH = 24  # the place of that byte in the file
 # What makes a picture upright, for each EXIF orientation.
 TURNS: dict[object, Image.Transpose] = {
@@ -37,7 +38,7 @@ if not features.check("avif"):
 def decode_picture(data: bytes, least_side: int | None = None) -> Image.Image:
     """An upright 8-bit RGB picture. A JPEG is quicker if it may shrink as far as `least_side`."""
     try:
-        if data.startswith(tuple(TiffImagePlugin.PREFIXES)) and (scan := decode_tiff_scan(data)):
+        if data.startswith(TIFF_STARTS) and (scan := decode_tiff_scan(data)):
             return _opaque_rgb(_turned(*scan))
         picture = Image.open(io.BytesIO(data), formats=FORMATS)
         if picture.width * picture.height > MAX_PIXELS:
@@ -58,6 +59,26 @@ def decode_picture(data: bytes, least_side: int | None = None) -> Image.Image:
         if "MAX_TEXT" in str(error):
             raise PictureError(f"it has over {MAX_METADATA_BYTES:,} bytes of metadata") from None
         raise PictureError(f"it is damaged ({error})") from None
+
+
+def kind_of(data: bytes) -> str:
+    """Pictures of one kind are decoded in the same way. A scan's kind starts with `scan`."""
+    try:
+        is_deep_png = data.startswith(b"\x89PNG") and data[PNG_DEPTH] == 16
+        if is_deep_png or (data.startswith(TIFF_STARTS) and decode_tiff_scan(data)):
+            import imagecodecs
+
+            samples = imagecodecs.imread(data)
+            signs = data[:2], samples.dtype, samples.ndim, samples.min() < 0
+            brightness = round(np.asarray(decode_picture(data)).mean() / 64)
+            return f"scan {signs} {int(samples.max()).bit_length()} {brightness}"
+        with Image.open(io.BytesIO(data), formats=FORMATS) as picture:
+            sides = [side.bit_length() // 2 for side in picture.size]
+            marks = sorted(picture.info.keys() & {"exif", "transparency", "icc_profile"})
+            turn = "exif" in marks and _orientation(picture)
+            return f"{picture.format} {picture.mode} {sides} {marks} {turn}"
+    except Exception:  # extraction reports it
+        return "damaged"
 
 
 def upright_rgb(picture: Image.Image) -> Image.Image:

@@ -11,16 +11,19 @@ import pyarrow.parquet as pq
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.io.checksums import BLANK, checked, damaged, signed
-from vqa_pipeline.io.files import replacing
+from vqa_pipeline.io.files import write_bytes
 
 
 def write_table(path: Path, table: pa.Table) -> None:
+    write_bytes(path, encode_table(table))
+
+
+def encode_table(table: pa.Table) -> bytes:
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(buffer, table.schema, compression="zstd") as writer:
         writer.write_table(table.combine_chunks())
         writer.add_key_value_metadata({"checksum": BLANK})
-    with replacing(path) as partial:
-        partial.write_bytes(signed(buffer.getvalue().to_pybytes()))
+    return signed(buffer.getvalue().to_pybytes())
 
 
 def read_table(path: Path) -> pa.Table:
@@ -59,10 +62,6 @@ def read_side_by_side(*paths: Path) -> pa.Table:
 def with_token_ids(table: pa.Table, token_ids: np.ndarray) -> pa.Table:
     column = pa.FixedSizeListArray.from_arrays(token_ids.ravel(), token_ids.shape[1])
     return table.append_column("token_ids", column)
-
-
-def table_of(schema: pa.Schema, rows: Sequence[Mapping[str, object]]) -> pa.Table:
-    return pa.Table.from_pylist(rows, schema)
 
 
 def splits_of(table: pa.Table) -> list[str]:

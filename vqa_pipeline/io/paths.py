@@ -8,6 +8,9 @@ PACKAGE = Path(__file__).resolve().parents[1]
 IS_WHEEL = (PACKAGE / "project" / "dvc.yaml").is_file()
 PROJECT = PACKAGE / "project" if IS_WHEEL else PACKAGE.parent  # holds dvc.yaml and the presets
 CHECKPOINTS = "checkpoints"  # within the kept work
+WEIGHTS_FILE, TRAINED_ON_FILE = "weights.safetensors", "trained_on.parquet"
+DETECTOR_FILES = ("detector.json", WEIGHTS_FILE)
+CAPTIONER_FILES = ("captioner.json", WEIGHTS_FILE, TRAINED_ON_FILE)
 
 
 def workspace_root() -> Path:

@@ -21,9 +21,9 @@ from types import UnionType
 from typing import IO, Any, TypeVar, cast
 from urllib.parse import urljoin, urlsplit
 
-from vqa_pipeline.errors import InputError, some_of
+from vqa_pipeline.errors import InputError, MissingInput, some_of
 from vqa_pipeline.io.downloads import fetch, place_of
-from vqa_pipeline.io.files import decode_json, read_json
+from vqa_pipeline.io.files import decode_json
 from vqa_pipeline.io.hashing import hash_files
 from vqa_pipeline.io.limits import (
     MAX_LINE_BYTES,
@@ -35,7 +35,6 @@ from vqa_pipeline.io.paths import workspace_root
 
 T = TypeVar("T")
 
-STAMPS = Path("data/sources")
 BUFFER_BYTES = 1 << 18
 
 
@@ -81,7 +80,7 @@ class Input:
         if self.is_remote:
             return fetch(outer, sha256, self.parameter)
         if not (path := _local(outer)).exists():
-            raise InputError(f"{self} does not exist")
+            raise MissingInput(f"{self} does not exist")
         return path
 
     def file(self) -> Path:
@@ -190,14 +189,6 @@ def stamp(subject: str, inputs: Sequence[Input]) -> list[list[str]]:
         else [source.parameter, next(digests), source.member or source.telling_name]
         for source in inputs
     ]
-
-
-def check_stamp(subject: str, inputs: Sequence[Input], stamps: Path = STAMPS) -> None:
-    """Stop if DVC would file a result under the stamp of other content than was read."""
-    stamped, current = read_json(stamps / f"{subject}.json", list), stamp(subject, inputs)
-    if stamped != current:
-        changed = [entry for entry in current if entry not in stamped] or stamped
-        raise InputError(f"{changed[0][0]} changed after the sources stage; run `dvc repro`")
 
 
 def _is_address(location: str) -> bool:

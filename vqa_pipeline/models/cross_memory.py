@@ -6,21 +6,13 @@ Equation numbers are the paper's. docs/model.md lists what the paper leaves open
 
 X is the question and Y the picture, both as packed rows (see packing.py). B is the batch size, T
 the number of word rows, R of region rows, d the width, h the heads, and N the encoder levels.
-Attention sees groups of G questions, padded to L places.
 """
 
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, run_rnn, working_type
-from vqa_pipeline.models.nn.layers import (
-    BoxGeometry,
-    Mlp,
-    Network,
-    attention_pool,
-    join_heads,
-    split_heads,
-)
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn, working_type
+from vqa_pipeline.models.nn.layers import BoxGeometry, Mlp, Network, attention, attention_pool
 from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -108,20 +100,11 @@ class MemoryAttention(nn.Module):
             self.key_scale, self.value_scale = head_width**0.5, slots**0.5
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        attended = []
-        for projected, mask in packing.pad(self.query_key_value(x)):
-            query, key, value = split_heads(projected, 3, self.heads)
-            if self.slots:
-                key = self._append(key, self.key_scale * self.key_slots)
-                value = self._append(value, self.value_scale * self.value_slots)
-                mask = nn.functional.pad(mask, (0, self.slots), value=True)
-            heads = attend(query, key[:, :, None], value[:, :, None], mask, self.dropout)
-            attended.append(join_heads(heads))
-        return self.output(packing.pack(attended).squeeze(1))
-
-    def _append(self, projected: Tensor, slots: Tensor) -> Tensor:
-        (for_each_head,) = split_heads(slots.to(projected.dtype)[None], 1, self.heads)
-        return torch.cat([projected, for_each_head.expand(len(projected), -1, -1, -1)], dim=2)
+        memory = None
+        if self.slots:
+            memory = self.key_scale * self.key_slots, self.value_scale * self.value_slots
+        heads = attention(self.query_key_value(x), packing, self.heads, self.dropout, slots=memory)
+        return self.output(heads.squeeze(1))
 
 
 class GatedCrossAttention(nn.Module):
@@ -144,14 +127,9 @@ class GatedCrossAttention(nn.Module):
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, y: Tensor, regions: Packing, levels: Tensor, words: Packing) -> Tensor:
-        ((projected, mask),) = words.pad(self.key_value(levels))  # [B, L, N, 2d]
-        groups = (regions.pad(self.query(y)), regions.split(projected), regions.split(mask))
-        by_group = []
-        for (queries, _), keys_values, is_word in zip(*groups, strict=True):
-            (query,) = split_heads(queries, 1, self.heads)
-            key, value = split_heads(keys_values.transpose(1, 2), 2, self.heads)
-            by_group.append(join_heads(attend(query, key, value, is_word, self.dropout)))
-        attended = self.output(regions.pack(by_group)).unbind(1)  # each M_i: [R, d]
+        onto = self.key_value(levels), words
+        heads = attention(self.query(y), regions, self.heads, self.dropout, onto)  # [R, N, d]
+        attended = self.output(heads).unbind(1)  # each M_i
         if not self.gates:
             return attended[0]
         gated = [gate(y, m).sigmoid() * m for gate, m in zip(self.gates, attended, strict=True)]

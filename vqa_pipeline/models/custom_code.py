@@ -45,6 +45,10 @@ class CustomCode:
                         waiting += [(other, home) for home in homes if home.is_file()][:1]
         return dict(sorted(found.items()))
 
+    def sources(self) -> dict[str, str]:
+        files = self.files().items()
+        return {name: importlib.util.decode_source(path.read_bytes()) for name, path in files}
+
     def load(self) -> type:
         from torch import nn
 

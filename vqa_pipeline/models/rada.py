@@ -8,19 +8,20 @@ B is the batch size, R a number of packed rows, d the width, h the heads and r t
 Attention sees groups of G questions, padded to L places.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, run_rnn, working_type
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn, working_type
 from vqa_pipeline.models.nn.layers import (
     Mlp,
     Network,
     RegionFeatures,
+    attention,
     attention_pool,
-    join_heads,
     mean_pool,
-    split_heads,
 )
 from vqa_pipeline.models.nn.packing import Batch, Packing, Text
 from vqa_pipeline.models.settings import ModelSettings, Sizes
@@ -92,15 +93,10 @@ class Relations(nn.Module):
         packing: Packing,
         question: Tensor | None = None,
         show: nn.Module | None = None,
-        biases: list[Tensor] | None = None,  # each [G, key, query, h]
+        biases: Sequence[Tensor] = (),  # each [G, key, query, h]
     ) -> Tensor:
-        groups = []
-        for n, (projected, mask) in enumerate(packing.pad(self.query_key_value(x))):
-            query, key, value = split_heads(projected, 3, self.heads)
-            bias = biases[n].movedim(-1, 1)[:, :, None] if biases else None
-            heads = attend(query, key[:, :, None], value[:, :, None], mask, self.dropout, bias)
-            groups.append(join_heads(heads))
-        related = self.output(packing.pack(groups).squeeze(1))
+        heads = attention(self.query_key_value(x), packing, self.heads, self.dropout, biases=biases)
+        related = self.output(heads.squeeze(1))
         return self.pool(self.norm(x + self.dropout(related)).to(x.dtype), packing, question, show)
 
 

@@ -4,35 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    JsonValue,
-    NonNegativeInt,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.models.catalogue import CUSTOM, FIXED, MCAN, MODELS, Declaration
 from vqa_pipeline.params import Rate, Settings, leaves
 
-NAMES = ("cross_memory", "mcan", "rada", "joint", "butd", "mfh", "ban", "counter")
-MCAN = {"question_slots": 0, "region_slots": 0, "levels": "last"}
-_USUAL, _TEXT = "box_geometry dropout fused_width", "text_encoder descriptions"
-_MCAN = (
-    f"{_USUAL} width heads encoder_layers decoder_layers feed_forward_width lstm_width pool_width"
-)
-# The keys of this section that each model can read, besides the group that has its name.
-READS = {
-    "cross_memory": f"{_MCAN} question_slots region_slots levels",
-    "mcan": _MCAN,
-    "rada": f"{_USUAL} width heads lstm_width pool_width classifier_dropout {_TEXT}",
-    "joint": f"{_USUAL} width lstm_width classifier_dropout text_encoder",
-    "butd": f"{_USUAL} width lstm_width classifier_dropout",
-    "mfh": f"{_USUAL} lstm_width pool_width",
-    "ban": f"{_USUAL} width classifier_dropout",
-    "counter": f"{_USUAL} width lstm_width",
-}
+NAMES = tuple(MODELS)
 # What the section still decides when a saved model gives the shape.
 FREE_IN_FINE_TUNING = {"dropout", "classifier_dropout", "descriptions"}
 CUSTOM_MODEL = re.compile(r"(?P<file>.+?)(\.py)?:(?P<name>[^\W\d]\w*)")
@@ -108,9 +86,8 @@ class ModelSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _mcan_is_ablation_a(cls, given: Any) -> Any:
-        is_mcan = isinstance(given, dict) and given.get("name") == "mcan"
-        return {**given, **MCAN} if is_mcan else given
+    def _with_fixed_values(cls, given: Any) -> Any:
+        return given | FIXED.get(str(given.get("name")), {}) if isinstance(given, dict) else given
 
     @field_validator("name")
     @classmethod
@@ -121,12 +98,10 @@ class ModelSettings(Settings):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        if self.name in ("cross_memory", "mcan", "rada") and self.width % self.heads:
+        if self.reads("heads") and self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         if self.text == "question" and self.text_encoder == "learned":
-            raise ValueError(
-                f"joint.question is {self.joint.question}, which needs a pretrained text_encoder"
-            )
+            raise ValueError("encoding the question needs a pretrained text_encoder")
         return self
 
     @classmethod
@@ -147,46 +122,29 @@ class ModelSettings(Settings):
 
     def reads(self, key: str) -> bool:
         """Whether a key such as `rada.rank` can change this model."""
-        if key == "name" or self.is_custom:
-            return key in ("name", "options")
-        rada, joint = self.rada, self.joint
-        is_rada, is_joint = self.name == "rada", self.name == "joint"
-        unless = {
-            "text_encoder": not self.text,
-            "descriptions": not self.text,
-            "rada.description_tokens": not self.text,
-            "rada.rank": not (
-                (rada.spatial and rada.semantic) or (rada.entities and rada.relations)
-            ),
-            "box_geometry": (is_rada and not rada.spatial)
-            or (is_joint and joint.inputs == "question"),
-            "lstm_width": is_joint and (joint.inputs == "picture" or joint.question == "mean"),
-            "joint.question": joint.inputs == "picture",
-            "joint.fusion": joint.inputs != "both",
-        }
-        is_listed = key in READS[self.name].split() or key.startswith(f"{self.name}.")
-        return is_listed and not unless.get(key)
+        return key == "name" or key in self.declaration.parameters.split()
 
     def require_same_kind(self, given: Self) -> None:
         """That this saved model can be fine-tuned as the one that params.yaml names."""
-        is_mcan = (
-            self.name in ("cross_memory", "mcan") and self.model_dump(include=set(MCAN)) == MCAN
-        )
-        kinds = {self.name, *(("cross_memory", "mcan") if is_mcan else ())}
-        if given.name not in kinds and not (self.is_custom and given.is_custom):
+        is_same = given.declaration.network == self.declaration.network
+        if not (is_same and FIXED.get(given.name, {}).items() <= self.model_dump().items()):
             raise InputError(f"model.name is {given.name}, but train.init_from holds a {self.name}")
+
+    @property
+    def declaration(self) -> Declaration:
+        return CUSTOM if self.is_custom else MODELS[self.name](self)
 
     @property
     def is_custom(self) -> bool:
         return self.name not in NAMES
 
     @property
-    def text(self) -> Literal["description", "question"] | None:
-        """What the network is given as `Batch.text`."""
-        if self.name == "rada" and self.rada.semantic:
-            return "description"
-        is_encoded = self.joint.question != "lstm" and self.joint.inputs != "picture"
-        return "question" if self.name == "joint" and is_encoded else None
+    def text(self) -> str | None:
+        return self.declaration.text
+
+    @property
+    def description_source(self) -> str | None:
+        return self.descriptions if self.text == "description" else None
 
     @property
     def pretrained_encoder(self) -> str | None:
@@ -194,13 +152,8 @@ class ModelSettings(Settings):
 
     @property
     def need_for_boxes(self) -> str | None:
-        needs = {
-            "model.box_geometry is true": self.box_geometry and self.reads("box_geometry"),
-            "model.rada.spatial is true": self.name == "rada" and self.rada.spatial,
-            "model.ban.counting is true": self.name == "ban" and self.ban.counting,
-            "model.name is counter": self.name == "counter",
-        }
-        return next((reason for reason, applies in needs.items() if applies), None)
+        has_geometry = self.box_geometry and self.reads("box_geometry")
+        return "model.box_geometry is true" if has_geometry else self.declaration.needs_boxes
 
 
 def keyed(section: dict[str, Any]) -> dict[str, Any]:

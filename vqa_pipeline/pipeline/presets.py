@@ -14,7 +14,7 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.settings import EvaluateSettings
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
 from vqa_pipeline.extractors.settings import FeatureSettings
-from vqa_pipeline.io.files import replacing
+from vqa_pipeline.io.files import write_bytes
 from vqa_pipeline.io.paths import PROJECT
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import PARAMS, leaves, read_yaml, unknown_parameter
@@ -78,8 +78,7 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 
 def write_params(path: Path, params: dict[str, Any]) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(as_yaml(params))
+    write_bytes(path, as_yaml(params))
 
 
 def as_yaml(params: dict[str, Any]) -> bytes:

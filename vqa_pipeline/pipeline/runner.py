@@ -4,30 +4,22 @@ DVC hashes those after the command has ended, so it would file an old result und
 """
 
 import os
-import re
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from vqa_pipeline import STARTED
 from vqa_pipeline.errors import InputError, exit_on_error, some_of
-from vqa_pipeline.io.files import locked, read_json, remove_partials, replacing_folder, write_json
+from vqa_pipeline.io.files import locked, remove_partials
 from vqa_pipeline.io.hashing import hash_file, hash_of
 from vqa_pipeline.io.paths import CHECKPOINTS, kept_work
 from vqa_pipeline.params import PARAMS, leaves, read_yaml
-from vqa_pipeline.pipeline.stages import (
-    PIPELINES,
-    STAGES_PACKAGE,
-    hashes_of_code,
-    outputs_of,
-    pipeline_of,
-    stamp_of_code,
-    stamps_of_code,
-)
+from vqa_pipeline.pipeline.freshness import require_current
+from vqa_pipeline.pipeline.stages import declared, deps_of, files_in, outputs_of, pipeline_of
+from vqa_pipeline.pipeline.stamps import changed_parts, has_stamp, stamp_parts
 from vqa_pipeline.runtime.distributed import Rank, end_with_launcher, is_launched
 
 NOTES = Path(".dvc/tmp/vqa")
@@ -39,9 +31,10 @@ def run_stage(name: str, main: Callable[[], None]) -> None:
         with locked(NOTES / f"{name}.lock", f"another run of {name}"):
             with locked(NOTES / f"{name}.ranks.lock", f"the ranks of another run of {name}"):
                 _drop_recorded_checkpoints()
-                for out in map(Path, outputs_of(_stage(name))):
+                for out in map(Path, outputs_of(declared(name))):
                     remove_partials(out.parent, out.name)
             _as_started(name)
+            require_current(name)
             main()
             require_unchanged(name)
 
@@ -61,44 +54,25 @@ def run_stage(name: str, main: Callable[[], None]) -> None:
 def require_unchanged(name: str) -> None:
     before, now = _as_started(name), _snapshot(name)
     _refuse([key for key in before | now if before.get(key) != now.get(key)], name)
+    if has_stamp(name):
+        _refuse(changed_parts(name, stamp_parts(pipeline_of(name))(name))[0], name)
 
 
 @cache
 def _as_started(name: str) -> dict[str, object]:
     # A file that was written since Python started may differ from the code that it imported.
-    code = [dep for dep in _stage(name).get("deps", ()) if dep.endswith(".py")]
-    _refuse([dep for dep in code if STARTED < os.stat(dep).st_mtime <= time.time()], name)
+    code = [str(f) for dep in deps_of(declared(name)) for f in files_in(dep) if f.suffix == ".py"]
+    _refuse([file for file in code if STARTED < os.stat(file).st_mtime <= time.time()], name)
     return _snapshot(name)
 
 
 def _snapshot(name: str) -> dict[str, object]:
     """A stage's parameters, and the hashes of its code and its inputs."""
-    stage = _stage(name)
-    tracked = tuple(f"{key}." for key in stage.get("params", ()))
+    tracked = tuple(f"{key}." for key in declared(name).get("params", ()))
     params = read_yaml(PARAMS) if tracked else {}
     values = {key: value for key, value in leaves(params) if f"{key}.".startswith(tracked)}
-    deps = [Path(_interpolated(dep)) for dep in stage.get("deps", ())]
-    files = [file for dep in deps for file in (dep, *dep.glob("[!.]*")) if file.is_file()]
-    if __package__ == STAGES_PACKAGE and (stamp := Path(stamp_of_code(name))) in deps:
-        stamped, code_now = read_json(stamp, dict), hashes_of_code(name)
-        if stamped != code_now:
-            raise InputError(
-                "the installed package changed after the sources stage; run `dvc repro`"
-            )
-    # A store's shards are one folder deeper, and its index names them by their content.
+    files = (file for dep in deps_of(declared(name)) for file in files_in(dep))
     return values | {str(file): hash_file(file) for file in files}
-
-
-def _interpolated(dep: str) -> str:
-    return re.sub(r"\$\{(.*?)}", lambda key: str(dict(leaves(read_yaml(PARAMS))).get(key[1])), dep)
-
-
-def write_stamps(pipeline: str, stamps: Mapping[str, object]) -> None:
-    """With those of each stage's code, if that is an installed package."""
-    code = stamps_of_code(pipeline) if __package__ == STAGES_PACKAGE else {}
-    with replacing_folder(Path(PIPELINES[pipeline])) as folder:
-        for subject, content in {**stamps, **code}.items():
-            write_json(folder / f"{subject}.json", content)
 
 
 @contextmanager
@@ -126,11 +100,6 @@ def _drop_recorded_checkpoints() -> None:
             with locked(folder.with_suffix(".lock"), "an identical run"):
                 shutil.rmtree(folder, ignore_errors=True)
         note.unlink(missing_ok=True)
-
-
-@cache
-def _stage(name: str) -> dict[str, Any]:
-    return read_yaml(Path(pipeline_of(name)))["stages"][name]
 
 
 def _refuse(edited: list[str], name: str) -> None:

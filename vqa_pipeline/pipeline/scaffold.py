@@ -1,9 +1,10 @@
-"""vqa init"""
+"""Making a workspace of the installed package, and bringing one up to date: `vqa init`."""
 
 import hashlib
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,16 @@ from ruamel.yaml import YAML
 
 from vqa_pipeline.datasets.settings import Columns
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.files import NOT_RUN, is_written, write_bytes
 from vqa_pipeline.io.paths import PROJECT
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.presets import compose, write_params
-from vqa_pipeline.pipeline.stages import CODE, PIPELINES, missing_from, workspace_pipeline
+from vqa_pipeline.pipeline.stages import CODE, PIPELINES, missing_from, path_of, workspace_pipeline
+from vqa_pipeline.pipeline.upgrade import split_folder_outputs, upgrade_kept_work
 
-COPIED = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
-WRITTEN = (
-    "dvc.yaml",
-    "params.yaml",
-    *COPIED,
-    "captioning",
-    "data",
-    "metrics",
-    ".vqa",
-)  # now, or by the stages
+COPIED = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore", "data/README.md")
+# Now, or by the stages.
+WRITTEN = ("dvc.yaml", "params.yaml", *COPIED, "captioning", "data", "metrics", ".vqa")
 
 
 def init_workspace(folder: Path, preset: str, assignments: Sequence[str]) -> None:
@@ -34,11 +30,11 @@ def init_workspace(folder: Path, preset: str, assignments: Sequence[str]) -> Non
         raise InputError(f"{folder / taken[0]} exists already; choose an empty folder")
     if not shutil.which("git"):
         raise InputError("DVC needs git, which is not installed")
-    (folder / ".dvc").mkdir(parents=True, exist_ok=True)
     for name in COPIED:
-        shutil.copyfile(PROJECT / name, folder / name)
+        write_bytes(folder / name, (PROJECT / name).read_bytes())
     write_params(folder / PARAMS, params)
     _write_pipelines(folder)
+    write_placeholders(folder)
     if subprocess.run(["git", "init", "--quiet"], cwd=folder).returncode:
         raise InputError(f"`git init` failed in {folder}; its message is above")
     print(f"{folder} is a workspace with the {preset} preset. In it, run:")
@@ -63,6 +59,9 @@ def update_workspace(folder: Path) -> None:
     else:
         _write_pipelines(folder)
         print(f"{folder} has the installed release's stages")
+    write_placeholders(folder)
+    with chdir(folder):
+        upgrade_kept_work()
 
 
 def _add_missing(params: dict[str, Any], base: dict[str, Any], prefix: str = "") -> Iterator[str]:
@@ -79,32 +78,37 @@ def _write_pipelines(folder: Path) -> None:
     for file in PIPELINES:
         ours = workspace_pipeline(file)
         pipeline = read_yaml(folder / file, True) if (folder / file).exists() else ours
+        split_folder_outputs(pipeline.setdefault("stages", {}), ours["stages"])
         for name, stage in ours["stages"].items():
-            theirs = pipeline.setdefault("stages", {}).setdefault(name, stage)
+            theirs = pipeline["stages"].setdefault(name, stage)
             for kind, entries in missing_from(theirs, stage).items():
                 theirs.setdefault(kind, []).extend(entries)
             # DVC runs stages in the order of these.
             order = {dep: place for place, dep in enumerate(stage.get("deps", ()))}
             theirs.get("deps", []).sort(key=lambda dep, order=order: order.get(dep, len(order)))
         write_params(folder / file, pipeline)
-    write_placeholders(folder / "captioning")
 
 
-NOT_RUN = b"`dvc repro captioning/dvc.yaml` makes this.\n"
-# `dvc metrics diff` and `dvc plots diff` would complain of their absence.
-NO_SCORES = {"scores.json": "{}\n", "training.csv": "epoch,val_perplexity\n"}
+def write_placeholders(folder: Path) -> None:
+    """`dvc pull`, `checkout` and `exp apply` fail if any output has no recorded hash.
 
-
-def write_placeholders(captioning: Path) -> None:
-    """Those that the pipeline's folder lacks."""
-    if not (captioning / "dvc.lock").exists():
-        md5 = hashlib.md5(NOT_RUN, usedforsecurity=False).hexdigest()
-        recorded = {"hash": "md5", "md5": md5, "size": len(NOT_RUN)}
-        stages = {
-            name: {"cmd": stage["cmd"], "outs": [{"path": out} | recorded for out in stage["outs"]]}
-            for name, stage in read_yaml(captioning / "dvc.yaml")["stages"].items()
-        }
-        YAML().dump({"schema": "2.0", "stages": stages}, captioning / "dvc.lock")
-    for name, content in NO_SCORES.items():
-        if not (captioning / name).exists():
-            (captioning / name).write_text(content)
+    So until the caption pipeline has run, its dvc.lock has one small file in the place of each,
+    which the `sources` stage gets cached.
+    """
+    lock, md5 = folder / "captioning/dvc.lock", hashlib.md5(NOT_RUN, usedforsecurity=False)
+    recorded = {"hash": "md5", "md5": md5.hexdigest(), "size": len(NOT_RUN)}
+    stages = read_yaml(lock)["stages"] if lock.exists() else {}
+    for name, stage in read_yaml(lock.with_name("dvc.yaml"))["stages"].items():
+        before = stages.get(name, {}).get("outs", [])
+        outs = list(map(path_of, stage.get("outs", ())))
+        if all(out["md5"] == recorded["md5"] for out in before):
+            stages[name] = {"cmd": stage["cmd"], "outs": [{"path": out} | recorded for out in outs]}
+        for path in (folder / parent for out in outs for parent in Path(out).parents[:-1]):
+            if path.is_file() and not is_written(path):  # an older release's, for a whole folder
+                path.unlink()
+    if not lock.exists() or stages != read_yaml(lock)["stages"]:
+        YAML().dump({"schema": "2.0", "stages": stages}, lock)
+    # `dvc metrics diff` and `dvc plots diff` would complain of their absence.
+    for name, content in {"scores.json": "{}\n", "training.csv": "epoch,val_perplexity\n"}.items():
+        if not lock.with_name(name).exists():
+            lock.with_name(name).write_text(content)

@@ -1,9 +1,11 @@
-"""Workspaces whose code is an installed package, and not a checkout around them.
+"""What the two dvc.yaml files declare, in a checkout or in a workspace of the installed package.
 
-Their dvc.yaml is made from the project's. A stage cannot depend on files that lie wherever pip put
-them, so it depends on a stamp of those files, which `sources` renews in every run.
+There a stage cannot depend on folders that lie wherever pip put them, so their hashes go into its
+stamp.
 """
 
+import re
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,11 @@ from typing import Any
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.io.hashing import hash_file
 from vqa_pipeline.io.paths import IS_WHEEL, PACKAGE, PROJECT
-from vqa_pipeline.params import read_yaml
+from vqa_pipeline.params import PARAMS, leaves, read_yaml
 
 STAGES_PACKAGE, CODE = "vqa_pipeline.stages", ("stages/", "vqa_pipeline/")
 OUTPUT_KINDS = ("outs", "metrics", "plots")
-
-# Each pipeline, with the folder in which its first stage leaves its stamps.
+# Each pipeline, with the folder in which its first stage leaves the stamps.
 PIPELINES = {"dvc.yaml": "data/sources", "captioning/dvc.yaml": "data/captioning/sources"}
 
 
@@ -24,12 +25,65 @@ def pipeline_of(stage: str) -> str:
     return "captioning/dvc.yaml" if stage.startswith("caption_") else "dvc.yaml"
 
 
-def stamp_of_code(stage: str) -> str:
-    return f"{PIPELINES[pipeline_of(stage)]}/{stage}_code.json"
+def stamp_file(stage: str) -> Path:
+    return Path(PIPELINES[pipeline_of(stage)], f"{stage}.json")
+
+
+def is_installed() -> bool:
+    """Whether the running stage is the installed package's."""
+    return sys.modules["__main__"].__package__ == STAGES_PACKAGE
+
+
+@cache
+def stages_in(file: str | Path) -> dict[str, Any]:
+    return read_yaml(Path(file))["stages"]
+
+
+def declared(stage: str) -> dict[str, Any]:
+    return stages_in(pipeline_of(stage))[stage]
+
+
+def deps_of(stage: dict[str, Any]) -> list[Path]:
+    def value(key: re.Match[str]) -> str:
+        return str(dict(leaves(read_yaml(PARAMS))).get(key[1]))
+
+    return [Path(re.sub(r"\$\{(.*?)}", value, dep)) for dep in stage.get("deps", ())]
 
 
 def outputs_of(stage: dict[str, Any]) -> list[str]:
-    return [_path_of(entry) for kind in OUTPUT_KINDS for entry in stage.get(kind, ())]
+    return [path_of(entry) for kind in OUTPUT_KINDS for entry in stage.get(kind, ())]
+
+
+def path_of(output: str | dict[str, Any]) -> str:
+    return output if isinstance(output, str) else next(iter(output))
+
+
+def files_in(dep: Path) -> list[Path]:
+    files = (file for file in (dep, *sorted(dep.rglob("[!.]*"))) if file.is_file())
+    return [file for file in files if file.parent.name != "__pycache__"]
+
+
+def hashes_of_code(stage: str) -> dict[str, list[str]]:
+    """Of the installed files that a stage would depend on in a checkout."""
+    homes = {"stages": (PACKAGE if IS_WHEEL else PROJECT) / "stages", "vqa_pipeline": PACKAGE}
+    deps = stages_in(PROJECT / pipeline_of(stage))[stage]["deps"]
+    parts = {dep: dep.split("/", 1) for dep in deps if dep.startswith(CODE)}
+    return {
+        dep: list(map(hash_file, files_in(homes[top] / rest))) for dep, (top, rest) in parts.items()
+    }
+
+
+def workspace_pipeline(file: str) -> dict[str, Any]:
+    pipeline = read_yaml(PROJECT / file)
+    first = next(iter(pipeline["stages"].values()))
+    for name, stage in pipeline["stages"].items():
+        stage["cmd"] = f"python -m {STAGES_PACKAGE}.{name}"
+        if not stage.get("always_changed"):
+            stage["deps"] = [dep for dep in stage["deps"] if not dep.startswith(CODE)]
+            if (stamp := str(stamp_file(name))) not in stage["deps"]:
+                stage["deps"].append(stamp)
+                first["outs"].append({stamp: {"persist": True}})
+    return pipeline
 
 
 def missing_from(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, list[Any]]:
@@ -39,45 +93,11 @@ def missing_from(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, list
         for kind in ("deps", "params")
     }
     for kind in OUTPUT_KINDS:
-        missing[kind] = [e for e in ours.get(kind, ()) if _path_of(e) not in outputs_of(theirs)]
+        missing[kind] = [e for e in ours.get(kind, ()) if path_of(e) not in outputs_of(theirs)]
     return {kind: entries for kind, entries in missing.items() if entries}
 
 
-def _path_of(output: str | dict[str, Any]) -> str:
-    return output if isinstance(output, str) else next(iter(output))
-
-
-def workspace_pipeline(file: str) -> dict[str, Any]:
-    pipeline = read_yaml(PROJECT / file)
-    for name, stage in pipeline["stages"].items():
-        stage["cmd"] = f"python -m {STAGES_PACKAGE}.{name}"
-        if any(dep.startswith(CODE) for dep in stage.get("deps", ())):
-            data = [dep for dep in stage["deps"] if not dep.startswith(CODE)]
-            stage["deps"] = [*data, stamp_of_code(name)]
-    return pipeline
-
-
-def hashes_of_code(stage: str) -> dict[str, str]:
-    """The hash of each installed file that a stage would depend on in a checkout."""
-    stages = PACKAGE / "stages" if IS_WHEEL else PROJECT / "stages"
-    homes = {"stages": stages, "vqa_pipeline": PACKAGE}
-    deps = _project_stages(pipeline_of(stage))[stage].get("deps", [])
-    parts = {dep: dep.split("/", 1) for dep in deps if dep.startswith(CODE)}
-    return {dep: hash_file(homes[top] / rest) for dep, (top, rest) in parts.items()}
-
-
-def stamps_of_code(file: str) -> dict[str, dict[str, str]]:
-    """For a pipeline's first stage to write, by their names."""
-    _require_current(file)
-    return {Path(stamp_of_code(name)).stem: hashes_of_code(name) for name in _project_stages(file)}
-
-
-@cache
-def _project_stages(file: str) -> dict[str, Any]:
-    return read_yaml(PROJECT / file)["stages"]
-
-
-def _require_current(file: str) -> None:
+def require_installed_stages(file: str) -> None:
     """A user may add stages, and dependencies to ours, but none of ours may be missing."""
     theirs = read_yaml(Path(file))["stages"]
     for name, stage in workspace_pipeline(file)["stages"].items():

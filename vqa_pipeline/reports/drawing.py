@@ -3,23 +3,15 @@
 import base64
 import io
 from collections.abc import Sequence
-from typing import Protocol
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from vqa_pipeline.evaluation.answerer import WeightedRegion
+
 DIMMEST, OUTLINED, LEAST_OUTLINED_WEIGHT = 0.55, 3, 0.05
 ACCENT, BLANK = "#ffb000", "#cfd6e0"
-
-
-class Region(Protocol):
-    @property
-    def box(self) -> list[float]: ...
-    @property
-    def weight(self) -> float: ...
-    @property
-    def label(self) -> str | None: ...
 
 
 def fit(picture: Image.Image, side: int) -> Image.Image:
@@ -27,7 +19,7 @@ def fit(picture: Image.Image, side: int) -> Image.Image:
 
 
 def draw_attention(
-    picture: Image.Image | None, size: tuple[int, int], regions: Sequence[Region], side: int
+    picture: Image.Image | None, size: tuple[int, int], regions: Sequence[WeightedRegion], side: int
 ) -> Image.Image:
     """Bright where attention is, with its first regions outlined. With no picture, boxes alone."""
     fitted = _fitted(size, side)

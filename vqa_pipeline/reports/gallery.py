@@ -20,9 +20,9 @@ SIDE = 400
 class Gallery:
     """Those pictures that are on this machine, as they were extracted. It downloads nothing."""
 
-    def __init__(self, listed: pa.Table, dataset: PictureHomes, features: str) -> None:
-        self.listed = listed
-        self.has_keys = features != "files"  # imported pictures were never hashed
+    def __init__(self, listed: pa.Table, dataset: PictureHomes, has_keys: bool = True) -> None:
+        """The pictures of imported features were never hashed, and so have no keys to check."""
+        self.listed, self.has_keys = listed, has_keys
         self._files = cache(lambda split: Pictures(dataset.images(split), dataset.numbers_pictures))
 
     def picture(self, image_id: str) -> Image.Image | None:

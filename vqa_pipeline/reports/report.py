@@ -1,17 +1,12 @@
 """The report of one run: a single HTML file that needs nothing else."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
-from vqa_pipeline.batching.descriptions import describe_pictures
 from vqa_pipeline.evaluation.accuracy import percent
-from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.inference.explain import Prediction, explain
-from vqa_pipeline.inference.inspection import Inspection
-from vqa_pipeline.inference.saved_model import SavedModel
-from vqa_pipeline.models.settings import MCAN
+from vqa_pipeline.evaluation.answerer import Answerer, Prediction, Seen
 from vqa_pipeline.reports.charts import line_chart
 from vqa_pipeline.reports.drawing import data_address, draw_attention
 from vqa_pipeline.reports.gallery import SIDE, Gallery, human_answers, varied
@@ -21,63 +16,50 @@ SHOWN_OF_EACH_KIND, CONFUSIONS, QUESTIONS_WATCHED = 8, 12, 128
 
 
 def make_report(
-    model: SavedModel,
-    store: FeatureStore,
-    answers: pd.DataFrame | None,
+    answerer: Answerer,
+    seen: Seen,
+    answers: pd.DataFrame,
     scores: dict[str, Any],
     curve: pd.DataFrame,
     gallery: Gallery,
-    descriptions: Mapping[str, str],
 ) -> str:
     """`answers` is a result table, which is scored unless `scores` is empty."""
 
-    def explained(rows: pd.DataFrame) -> tuple[list[Prediction], Inspection]:
-        ids, settings, described = rows["image_id"].tolist(), model.network.settings, []
-        if settings.text == "description":
-            described = describe_pictures(ids, settings.descriptions, store, descriptions)
-        pictures, names = [store[image_id] for image_id in ids], store.manifest.object_names
-        return explain(model, rows["question"].tolist(), pictures, names, 1, described)
+    def asked(rows: pd.DataFrame) -> pa.Table:
+        return pa.table({name: rows[name].tolist() for name in ("question", "image_id")})
 
     parts: dict[str, Any] = {"galleries": {}, "usage": None, "confusions": [], "types": []}
-    if scores and answers is not None:
+    if scores:
         parts |= {"confusions": _confusions(answers), "types": _by_question_type(answers)}
-    if answers is not None and len(seen := answers[answers["image_id"].isin(list(store))]):
-        kinds = {"Answers": seen}
+    if len(own := answers[answers["image_id"].isin(list(seen))]):
+        kinds = {"Answers": own}
         if scores:
-            right, wrong = seen[seen["accuracy"] > 0.5], seen[seen["accuracy"] <= 0.5]
+            right, wrong = own[own["accuracy"] > 0.5], own[own["accuracy"] <= 0.5]
             kinds = {"Right answers": right, "Wrong answers": wrong}
         for title, rows in kinds.items():
             if len(rows):
                 chosen = varied(rows, SHOWN_OF_EACH_KIND)
-                _illustrate(chosen, explained(pd.DataFrame(chosen))[0], store, gallery)
+                _illustrate(
+                    chosen, answerer.explain(asked(pd.DataFrame(chosen)), seen, 1), seen, gallery
+                )
                 parts["galleries"][title] = (len(rows), chosen)
-        watched = seen.sample(min(QUESTIONS_WATCHED, len(seen)), random_state=0)
-        parts["usage"] = explained(watched)[1]
+        watched = own.sample(min(QUESTIONS_WATCHED, len(own)), random_state=0)
+        parts["usage"] = answerer.usage(asked(watched), seen)
     charts = {
         title: line_chart({"": curve.set_index("epoch")[column]})
         for title, column in (("Training loss", "loss"), ("Accuracy on val", "val_accuracy"))
         if curve[column].notna().all()
     }
-    weights = sum(parameter.numel() for parameter in model.network.parameters())
-    return render(
-        "report.html",
-        manifest=model.manifest,
-        model=MCAN | model.manifest.model,
-        weights=weights,
-        scores=scores,
-        charts=charts,
-        **parts,
-    )
+    return render("report.html", answerer=answerer, scores=scores, charts=charts, **parts)
 
 
 def _illustrate(
-    rows: list[dict[str, Any]], predictions: list[Prediction], store: FeatureStore, gallery: Gallery
+    rows: list[dict[str, Any]], predictions: list[Prediction], seen: Seen, gallery: Gallery
 ) -> None:
     for row, prediction in zip(rows, predictions, strict=True):
-        regions = store[row["image_id"]]
-        picture, size = gallery.picture(row["image_id"]), (regions.width, regions.height)
+        picture, whole = gallery.picture(row["image_id"]), seen[row["image_id"]]
         row |= {"prediction": prediction, "people": human_answers(row), "picture": None}
-        size = picture.size if picture and not prediction.regions else size
+        size = picture.size if picture and not prediction.regions else (whole.width, whole.height)
         if picture or prediction.regions:
             row["picture"] = data_address(draw_attention(picture, size, prediction.regions, SIDE))
 

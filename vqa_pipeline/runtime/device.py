@@ -12,6 +12,7 @@ from typing import TypeVar
 import torch
 
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.io.hashing import hash_of
 from vqa_pipeline.runtime.distributed import Rank
 
 T = TypeVar("T")
@@ -35,6 +36,20 @@ class Hardware:
     def uses_graphs(self) -> bool:
         """Whether steps are captured, and features kept on the device."""
         return self.on_gpu and os.environ.get("VQA_EAGER", "") in ("", "0")
+
+    @property
+    def exact(self) -> "Hardware":
+        return Hardware(self.device, torch.float32)
+
+    @property
+    def machine(self) -> str:
+        """Stands for all that decides how results are rounded."""
+        processor = torch.backends.cpu.get_cpu_capability()
+        return hash_of([str(self), processor, str(torch.__version__)])[:16]
+
+    def at_most(self, precision: str | None) -> "Hardware":
+        """In bfloat16 only if earlier work, which was done in `precision`, used it too."""
+        return self if self.precision == precision else self.exact
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)

@@ -12,10 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from torch import distributed
-
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.runtime.device import Hardware
 
 
 @dataclass(frozen=True)
@@ -75,9 +72,11 @@ T = TypeVar("T")
 
 
 @contextmanager
-def process_group(hardware: Hardware) -> Iterator[None]:
+def process_group(on_gpu: bool) -> Iterator[None]:
+    from torch import distributed  # most stages need no torch
+
     if Rank.current().count > 1:
-        distributed.init_process_group("nccl" if hardware.on_gpu else "gloo")
+        distributed.init_process_group("nccl" if on_gpu else "gloo")
     yield
     if Rank.current().count > 1:
         gc.collect()  # NCCL would wait for ever for graphs that captured it
@@ -88,5 +87,7 @@ def process_group(hardware: Hardware) -> Iterator[None]:
 def from_every_rank(value: T) -> list[T]:
     values: list[Any] = [value] * Rank.current().count
     if len(values) > 1:
-        distributed.all_gather_object(values, value)
+        from torch.distributed import all_gather_object
+
+        all_gather_object(values, value)
     return values

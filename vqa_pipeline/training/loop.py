@@ -18,7 +18,7 @@ from vqa_pipeline.runtime.device import Hardware
 from vqa_pipeline.runtime.distributed import Rank
 from vqa_pipeline.training.cuda_graphs import CHECKED_STEPS, CapturedStep, fastest_step
 from vqa_pipeline.training.settings import TrainSettings
-from vqa_pipeline.training.trainer import Curve, Epochs
+from vqa_pipeline.training.trainer import Curve, Epochs, epoch_order
 
 
 def train(
@@ -60,13 +60,6 @@ def train(
             "the GPU ran out of memory; set VQA_EAGER=1, lower train.batch_size, or share each "
             "batch among more GPUs with VQA_LAUNCHER"
         ) from None
-
-
-def epoch_order(questions: int, settings: TrainSettings, epoch: int) -> np.ndarray:
-    """[batches, batch size] question numbers. As in MCAN, a last partial batch is left out."""
-    size = min(settings.batch_size, questions)
-    shuffled = np.random.default_rng([settings.seed, epoch]).permutation(questions)
-    return shuffled[: questions - questions % size].reshape(-1, size)
 
 
 def shares(examples: Examples, settings: TrainSettings, epoch: int, ranks: int) -> list[np.ndarray]:

@@ -1,16 +1,20 @@
-"""One step of optimisation."""
+"""The one trainer: a step of optimisation, and epochs that continue after an interruption."""
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
+from vqa_pipeline.io.files import write_bytes
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.runtime.checkpoints import Checkpoint, optimiser_state, seed_step
 from vqa_pipeline.runtime.device import Hardware
@@ -157,3 +161,15 @@ class Epochs:
 
     def _mean_loss(self, at: Position) -> float:
         return at.loss / (at.steps * self.step.terms)
+
+
+def epoch_order(examples: int, settings: Optimisation, epoch: int) -> np.ndarray:
+    """[batches, batch size] examples' numbers. As in MCAN, a last partial batch is left out."""
+    size = min(settings.batch_size, examples)
+    shuffled = np.random.default_rng([settings.seed, epoch]).permutation(examples)
+    return shuffled[: examples - examples % size].reshape(-1, size)
+
+
+def write_curve(path: Path, curve: Curve, score: str) -> None:
+    frame = pd.DataFrame(curve, columns=["epoch", "learning_rate", "loss", score])
+    write_bytes(path, frame.to_csv(index=False).encode())

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import safetensors.torch
 import torch
 from detectron2.config import CfgNode, get_cfg
 from detectron2.data.transforms import ResizeShortestEdge
@@ -17,11 +16,13 @@ from torch import nn
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.faster_rcnn.pooling import RoiAlign
-from vqa_pipeline.io.checksums import BLANK, damaged
-from vqa_pipeline.io.files import read_checksummed, replacing_folder, write_checksummed
+from vqa_pipeline.io.checksums import BLANK
+from vqa_pipeline.io.files import is_written, read_checksummed, write_checksummed
 from vqa_pipeline.io.hashing import hash_file
+from vqa_pipeline.io.paths import DETECTOR_FILES
+from vqa_pipeline.io.weights import read_weights, write_weights
 
-MANIFEST_FILE, WEIGHTS_FILE = "detector.json", "weights.safetensors"
+MANIFEST_FILE, WEIGHTS_FILE = DETECTOR_FILES
 STRIDE = 16
 
 # detectron2's anchor generator draws this notice from torch, and users can do nothing about it.
@@ -92,25 +93,18 @@ def speed_up_roi_align(network: GeneralizedRCNN) -> None:
 
 
 def save_detector(folder: Path, description: DetectorManifest, network: GeneralizedRCNN) -> None:
-    weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
-    with replacing_folder(folder) as partial:
-        (partial / WEIGHTS_FILE).write_bytes(safetensors.torch.save(weights))
-        described = msgspec.structs.replace(
-            description, weights_sha256=hash_file(partial / WEIGHTS_FILE), checksum=BLANK
-        )
-        write_checksummed(partial / MANIFEST_FILE, described)
+    changes = {"weights_sha256": write_weights(folder, network), "checksum": BLANK}
+    write_checksummed(folder / MANIFEST_FILE, msgspec.structs.replace(description, **changes))
 
 
 def load_detector(folder: Path) -> tuple[DetectorManifest, GeneralizedRCNN]:
-    if not (folder / WEIGHTS_FILE).exists():
+    if not is_written(folder / WEIGHTS_FILE):
         raise InputError(f"{folder} holds no detector; make one with `dvc repro detector`")
     description = read_checksummed(folder / MANIFEST_FILE, DetectorManifest)
-    found = hash_file(folder / WEIGHTS_FILE)
-    if description.weights_sha256 not in ("", found):
-        raise damaged(folder / WEIGHTS_FILE)
-    description = msgspec.structs.replace(description, weights_sha256=found)
+    recorded = description.weights_sha256 or hash_file(folder / WEIGHTS_FILE)  # 0.1 wrote none
+    description = msgspec.structs.replace(description, weights_sha256=recorded)
     network = build_network(description)
-    network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
+    network.load_state_dict(read_weights(folder, recorded))
     return description, network.eval()
 
 

@@ -1,6 +1,10 @@
 """Other people's checkpoints, loaded strictly: Visual Genome's, or any C4 model of detectron2."""
 
+import atexit
 import io
+import shutil
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +14,14 @@ from detectron2.modeling import GeneralizedRCNN
 from torch import Tensor
 
 from vqa_pipeline.errors import InputError, some_of
-from vqa_pipeline.extractors.faster_rcnn.network import DetectorManifest, build_network
+from vqa_pipeline.extractors.base import Extractor, load_extractor
+from vqa_pipeline.extractors.faster_rcnn.network import (
+    DetectorManifest,
+    build_network,
+    save_detector,
+)
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
+from vqa_pipeline.extractors.settings import FeatureSettings
 from vqa_pipeline.io.files import decode_text
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.io.safe_pickle import load_plain
@@ -28,6 +38,14 @@ VISUAL_GENOME_CONFIG = {
     "MODEL.ROI_BOX_HEAD.POOLER_TYPE": "ROIPool",
 }
 IGNORED_KEYS = ("num_batches_tracked", "pixel_mean", "pixel_std")
+
+
+def published_extractor(detector: DetectorSettings, features: FeatureSettings) -> Extractor:
+    """For use outside the pipeline, with no `detector` stage."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    save_detector(folder, *convert_checkpoint(detector))
+    return load_extractor("regions", features, folder)
 
 
 def convert_checkpoint(settings: DetectorSettings) -> tuple[DetectorManifest, GeneralizedRCNN]:

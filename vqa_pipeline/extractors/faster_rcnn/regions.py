@@ -5,6 +5,7 @@ N is the number of proposals, F the feature width, C the number of classes.
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from detectron2.layers import Conv2d
@@ -13,6 +14,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from vqa_pipeline.extractors.base import Extractor
 from vqa_pipeline.extractors.faster_rcnn.network import (
     STRIDE,
     load_detector,
@@ -24,6 +26,8 @@ from vqa_pipeline.extractors.faster_rcnn.selection import select_regions
 from vqa_pipeline.extractors.settings import FeatureSettings
 from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.record import Labels, Regions
+from vqa_pipeline.io.files import write_bytes
+from vqa_pipeline.io.paths import DETECTOR_FILES
 from vqa_pipeline.runtime.device import AdaptiveBatchSize, Hardware
 
 # Proposals that pass res5 together. Few fit a CPU's cache; many keep a GPU busy.
@@ -31,23 +35,33 @@ CHUNK = {"cpu": 32, "cuda": 512}
 SELECTION = {"min_regions", "max_regions", "min_confidence", "nms_overlap"}
 
 
-class RegionExtractor:
+class RegionExtractor(Extractor):
     """Runs one picture at a time and pads nothing, so features never depend on other pictures."""
 
-    def __init__(self, folder: Path, settings: FeatureSettings, hardware: Hardware) -> None:
+    kind = "regions"
+
+    def __init__(self, settings: dict[str, Any], hardware: Hardware, folder: Path) -> None:
         description, network = load_detector(folder)
         self.hardware, self.chunks = hardware, AdaptiveBatchSize(CHUNK[hardware.device.type])
-        self.config = description.full_config()
+        self.folder, self.config = folder, description.full_config()
         self.object_names = description.object_names
         self.attribute_names = description.attribute_names
-        self.selection = settings.model_dump(include=SELECTION)
-        in_use = {**self.selection, "proposals": settings.proposals, "config": description.config}
-        self.identity = ExtractorId("regions", 1, description.weights_sha256, in_use)
+        self.selection = {name: settings[name] for name in SELECTION}
+        in_use = settings | {"config": description.config}
+        self.identity = ExtractorId(self.kind, self.algorithm, description.weights_sha256, in_use)
 
-        network.proposal_generator.post_nms_topk[False] = settings.proposals
+        network.proposal_generator.post_nms_topk[False] = settings["proposals"]
         _fold_batch_norms(network)
         speed_up_roi_align(network)
         self.network = network.to(hardware.device, memory_format=torch.channels_last)
+
+    @staticmethod
+    def settings_in(features: FeatureSettings) -> dict[str, Any]:
+        return features.model_dump(include={*SELECTION, "proposals"})
+
+    def save(self, folder: Path) -> None:
+        for name in DETECTOR_FILES:
+            write_bytes(folder / name, (self.folder / name).read_bytes())
 
     @torch.inference_mode()
     def __call__(self, picture: Image.Image) -> Regions:

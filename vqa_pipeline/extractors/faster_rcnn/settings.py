@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from vqa_pipeline.datasets.settings import DatasetSettings, scene_input
+from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import Settings, parse_yaml
@@ -75,12 +75,8 @@ class DetectorSettings(Settings):
     def box_input(self, role: str, dataset: DatasetSettings) -> Input:
         """The `annotations` or `images` to train on: the user's, or else the demo's own."""
         if self.boxes.annotations is None and dataset.format == "scenes":
-            return scene_input("boxed", role)
+            return dataset.scenes.input("boxed", role)
         return self.input("boxes", role)
-
-    def box_files(self, dataset: DatasetSettings) -> list[Input]:
-        annotations = self.box_input("annotations", dataset)
-        return [] if self.boxes.annotations is None else [annotations]
 
     def checkpoint_files(self) -> list[Input]:
         if self.source == "visual_genome":

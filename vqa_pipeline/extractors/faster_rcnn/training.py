@@ -1,6 +1,7 @@
 """Training a Faster R-CNN on boxes. It shares no code or seed with the answering model's loop."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,37 @@ def train_detector(
     device: torch.device,
     checkpoint: Checkpoint,
 ) -> tuple[DetectorManifest, GeneralizedRCNN]:
+    description, network, state, take = _set_up(pictures, detector, device)
+    if start := checkpoint.restore(state, int) or 0:
+        print(f"Continuing after step {start:,} of {detector.training.steps:,}")
+    steps = range(start, detector.training.steps)
+    with progress(steps, "Training the detector", "steps", steps.stop, start) as bar:
+        try:
+            for step in bar:
+                bar.set_postfix(loss=f"{take(step):.3f}", refresh=False)
+                if checkpoint.is_due() or step == steps[-1]:
+                    checkpoint.save(state, step + 1)
+        except FloatingPointError:  # detectron2 raises it too
+            raise checkpoint.not_finite("detector.training.learning_rate") from None
+    return description, network.eval()
+
+
+def trial_steps(
+    pictures: Sequence[BoxedPicture], detector: DetectorSettings, device: torch.device
+) -> tuple[DetectorManifest, list[float]]:
+    """The losses of the first, middle and last steps, taken at once, and the weights' size then."""
+    description, network, _, take = _set_up(pictures, detector, device)
+    steps = detector.training.steps
+    with suppress(FloatingPointError):  # training reports it
+        losses = [take(step) for step in (0, steps // 2, steps - 1)]
+        size = sum(weights.double().square().sum().item() for weights in network.parameters())
+        return description, [*losses, size]
+    return description, []
+
+
+def _set_up(
+    pictures: Sequence[BoxedPicture], detector: DetectorSettings, device: torch.device
+) -> tuple[DetectorManifest, GeneralizedRCNN, dict[str, torch.Tensor], Callable[[int], float]]:
     settings = detector.training
     torch.manual_seed(settings.seed)
     names = sorted({label for picture in pictures for label in picture.labels})
@@ -66,7 +98,8 @@ def train_detector(
         rate = settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
         optimiser.param_groups[0]["lr"] = rate
         chosen = zip(batches[step], flips[step], strict=True)
-        losses = network([_example(pictures[i], flip, names, config) for i, flip in chosen])
+        with EventStorage():
+            losses = network([_example(pictures[i], flip, names, config) for i, flip in chosen])
         loss = torch.stack(list(losses.values())).sum()
         if not loss.isfinite():
             raise FloatingPointError
@@ -76,21 +109,7 @@ def train_detector(
         optimiser.step()
         return loss.item()
 
-    if start := checkpoint.restore(state, int) or 0:
-        print(f"Continuing after step {start:,} of {settings.steps:,}")
-    steps = range(start, settings.steps)
-    with (
-        EventStorage(),
-        progress(steps, "Training the detector", "steps", steps.stop, start) as bar,
-    ):
-        try:
-            for step in bar:
-                bar.set_postfix(loss=f"{take(step):.3f}", refresh=False)
-                if checkpoint.is_due() or step == steps[-1]:
-                    checkpoint.save(state, step + 1)
-        except FloatingPointError:  # detectron2 raises it too
-            raise checkpoint.not_finite("detector.training.learning_rate") from None
-    return description, network.eval()
+    return description, network, state, take
 
 
 def _example(

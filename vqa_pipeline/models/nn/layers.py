@@ -1,12 +1,12 @@
 """What the answering models have in common. Rows are packed (see packing.py)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, linear, working_type
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, linear, working_type
 from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -108,11 +108,45 @@ def mean_pool(rows: Tensor, packing: Packing) -> Tensor:
     return attention_pool(rows.new_zeros(len(rows), 1), rows, packing).squeeze(1)
 
 
-def split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
+def attention(
+    rows: Tensor,
+    packing: Packing,
+    heads: int,
+    dropout: Dropout,
+    onto: tuple[Tensor, Packing] | None = None,
+    slots: tuple[Tensor, Tensor] | None = None,
+    biases: Sequence[Tensor] = (),
+) -> Tensor:
+    """softmax(Q K^T / sqrt(d / h) + bias) V for each head, within each question: [R, N, d].
+
+    `rows` is [Q ; K ; V], [R, 3d], and N is 1. Or it is Q, and `onto` has [K ; V] of N other
+    sequences, [T, N, 2d]. `slots` are more keys and values, each [M, d], that every row may see.
+    `biases` has [G, key, query, h] for each group.
+    """
+    if onto:
+        ((others, is_other),) = onto[1].pad(onto[0])  # [B, L, N, 2d]
+        sequences = list(zip(packing.split(others), packing.split(is_other), strict=True))
+    attended = []
+    for n, (group, mask) in enumerate(packing.pad(rows)):
+        if onto:
+            (query,), (keys_values, mask) = _split_heads(group, 1, heads), sequences[n]
+            key, value = _split_heads(keys_values.transpose(1, 2), 2, heads)
+        else:
+            query, key, value = _split_heads(group, 3, heads)
+            if slots:
+                key, value = _with_slots(key, slots[0]), _with_slots(value, slots[1])
+                mask = nn.functional.pad(mask, (0, len(slots[0])), value=True)
+            key, value = key[:, :, None], value[:, :, None]
+        bias = biases[n].movedim(-1, 1)[:, :, None] if biases else None
+        attended.append(attend(query, key, value, mask, dropout, bias).transpose(1, 3).flatten(3))
+    return packing.pack(attended)
+
+
+def _split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
     """[G, ..., L, parts * d] -> each part as [G, h, ..., L, d / h]"""
     return tuple(part.movedim(-2, 1) for part in x.unflatten(-1, (parts, heads, -1)).unbind(-3))
 
 
-def join_heads(x: Tensor) -> Tensor:
-    """[G, h, N, L, d / h] -> [G, L, N, d]"""
-    return x.transpose(1, 3).flatten(3)
+def _with_slots(x: Tensor, slots: Tensor) -> Tensor:
+    (for_each_head,) = _split_heads(slots.to(x.dtype)[None], 1, x.shape[1])
+    return torch.cat([x, for_each_head.expand(len(x), -1, -1, -1)], dim=2)
