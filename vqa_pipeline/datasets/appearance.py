@@ -1,4 +1,4 @@
-"""What a picture looks like, in the few bytes by which near_copies.py knows its"""
+"""What a picture looks like, in the few bytes by which near_copies.py knows its copies."""
 
 from collections.abc import Sequence
 

@@ -24,14 +24,14 @@ from vqa_pipeline.io.resources import stamp
 def holdout_copies(settings: DatasetSettings, reads_pictures: bool) -> list[list[str]] | None:
     """Groups of names, or None if nothing is held out."""
     has_val = settings.format != "table" and "val" in settings.splits()
-    if not settings.holdout or has_val or not (names := _names(settings)):
+    if not settings.holdout or has_val or not (asked := _names(settings)):
         return None
     if not settings.can_see_pictures(reads_pictures):
         return []
     files = Pictures(settings.images("train"), settings.numbers_pictures)
-    names = list(filter(files.find, names))  # `images` says which questions lack their picture
+    names = list(filter(files.find, asked))  # `images` says which questions lack their picture
     if not names:
-        files_of(files, _names(settings))
+        files_of(files, asked)
     listed = pa.table({"image_id": names, "listed_in": ["train"] * len(names), "name": names})
     pictures = listed_pictures(with_keys(listed, settings, True), settings)
     groups = defaultdict(list)

@@ -53,7 +53,7 @@ def extract_store(
             (cache.folder / f"made-on-{extractor.hardware.machine}").touch()
             if helpers:
                 helpers()
-        faults = _extract_missing(cache, pictures, extractor, policy.skip)
+        faults = _extract_missing(cache, by_key, extractor, policy.skip)
         keys, skipped = policy.apply({p.image_id: p.key for p in pictures}, faults)
         names = (extractor.object_names, extractor.attribute_names)
         cache.write_store(
@@ -158,10 +158,9 @@ def _readable(pictures: Sequence[Picture]) -> Iterator[Image.Image]:
 
 
 def _extract_missing(
-    cache: FeatureCache, pictures: Sequence[Picture], extractor: Extractor, skip: bool
+    cache: FeatureCache, by_key: dict[str, Picture], extractor: Extractor, skip: bool
 ) -> dict[str, str]:
     """Extract the pictures that are new to the cache. Returns the faults, by key."""
-    by_key = {picture.key: picture for picture in pictures}
     missing = sum(key not in cache for key in by_key)
     print(f"Extracting {missing:,} of {len(by_key):,} pictures on {extractor.hardware}")
     faults = {}

@@ -99,12 +99,11 @@ class FeatureCache:
         siblings = self.folder.parent.glob(f"{self.folder.name.partition('-')[0]}-*")
         tried: list[set[str]] = [set()]
         for folder in sorted(siblings, key=os.path.getmtime, reverse=True):
-            names, missing = (
-                {s.name for s in _shards_in(folder)},
-                [k for k in keys if k not in self],
-            )
-            if folder == self.folder or names in tried or not missing:
+            names = {shard.name for shard in _shards_in(folder)}
+            if folder == self.folder or names in tried:
                 continue
+            if not (missing := [key for key in keys if key not in self]):
+                return
             if any(layout.shard_name(path) != path.name for path in _shards_in(folder)):
                 continue
             other = FeatureCache(folder)

@@ -7,7 +7,6 @@ forward, backward and Adam at once.
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -82,7 +81,7 @@ class CapturedStep:
             captured = _effects(step, self._checked, batches)
             with torch.compiler.set_stance("force_eager"):
                 eager = _effects(step, step, batches)
-                step.hardware = replace(hardware, dtype=torch.float32)
+                step.hardware = hardware.exact
                 exact = _effects(step, step, batches)
                 step.hardware = hardware
         for name, expected in eager.items():
