@@ -1,6 +1,6 @@
 # A stage depends on its script, the layers of the package that it imports, and earlier stages' files. Users' files are
-# never dependencies: the two stages that always run stamp them by content. Outputs are single files, so that DVC never
-# deletes a file of yours beside them. data/README.md says what each one holds.
+# never dependencies: the two stages that always run stamp them by content. Outputs are single files, or persist,
+# so that DVC never deletes a file of yours beside them. data/README.md says what each one holds.
 stages:
   sources:
     cmd: python -m stages.sources
@@ -81,7 +81,10 @@ stages:
       vqa_pipeline/features, vqa_pipeline/extractors,
       data/sources/extract_features.json, data/images/pictures.parquet, data/detector/detector.json,
     ]
-    outs: [data/features/store.json, data/features/index.parquet, data/features/shards, data/features_origin.json]
+    outs: [
+      data/features/store.json, data/features/index.parquet, {data/features/shards: {persist: true}},
+      data/features_origin.json,
+    ]
 
   train:
     cmd: python -m stages.train

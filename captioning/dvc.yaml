@@ -46,8 +46,8 @@ stages:
       data/captioning/images/pictures.parquet,
     ]
     outs: [
-      data/captioning/features/store.json, data/captioning/features/index.parquet, data/captioning/features/shards,
-      data/captioning/features_origin.json,
+      data/captioning/features/store.json, data/captioning/features/index.parquet,
+      {data/captioning/features/shards: {persist: true}}, data/captioning/features_origin.json,
     ]
 
   caption_train:

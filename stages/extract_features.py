@@ -21,10 +21,8 @@ OUT = Path("data/features")
 
 def main() -> None:
     dataset, settings = DatasetSettings.read(), FeatureSettings.read()
-    sources, listed = (
-        resolve_sources(read_yaml(PARAMS)),
-        read_table(Path("data/images/pictures.parquet")),
-    )
+    sources = resolve_sources(read_yaml(PARAMS))
+    listed = read_table(Path("data/images/pictures.parquet"))
     policy = FaultPolicy(settings.unreadable == "skip", questions_about=questions_about)
     if not sources.features.reads_pictures:
         write_origin(

@@ -39,6 +39,7 @@ def test_no_documented_command_deletes_the_users_files_or_reruns_a_stage_for_the
     assert workspace.repro().stages == set()
     for command in (
         "dvc exp run --name shorter -S train.epochs=1",
+        "dvc exp run --name blind -S features.source=none",
         "git checkout .",
         "dvc checkout --force",
         "dvc exp apply shorter",
@@ -54,8 +55,6 @@ def test_no_documented_command_deletes_the_users_files_or_reruns_a_stage_for_the
         workspace.run(*command.split())
         assert_intact(planted)
     assert len(list((workspace / "data/scenes/train").glob("*.png"))) == 2
-    (workspace / "data/features/shards/mine.txt").touch()
-    assert "move mine.txt out of it" in workspace.error()
 
 
 def test_other_features_are_never_recorded_as_those_that_the_parameters_name(workspace):

@@ -138,11 +138,11 @@ class Run:
 
 
 def plant_files(workspace):
-    """A user's files, in every folder that stages write to. DVC owns a store's shards whole."""
+    """A user's files, in every folder that stages write to."""
     folders = [path for path in (workspace / "data").rglob("*") if path.is_dir()]
     folders += [workspace / name for name in ("data", "metrics", "data/model/code")]
-    names = ("NOTES.md", "mine.py", ".hidden/file")
-    files = [folder / name for folder in folders if folder.name != "shards" for name in names]
+    names = ("NOTES.md", "mine.py", "mine.lmdb", ".hidden/file")
+    files = [folder / name for folder in folders for name in names]
     files.append(workspace / "data/model/.git/HEAD")
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vqa_pipeline.extractors.faster_rcnn.cache import ORIGIN
-from vqa_pipeline.features.layout import INDEX_FILE, MANIFEST_FILE, SHARD_FOLDER, shard_name
+from vqa_pipeline.features.layout import INDEX_FILE, MANIFEST_FILE, shard_name, shards_in
 from vqa_pipeline.io.files import is_written
 from vqa_pipeline.io.paths import CHECKPOINTS, kept_work
 from vqa_pipeline.io.progress import progress
@@ -22,7 +22,7 @@ def feature_files() -> list[Path]:
     require_workspace()
     stores = (DATA / "features", DATA / "captioning/features")
     files = [store / name for store in stores for name in (MANIFEST_FILE, INDEX_FILE)]
-    files += [shard for store in stores for shard in store.glob(f"{SHARD_FOLDER}/*.lmdb")]
+    files += [shard for store in stores for shard in shards_in(store)]
     kept = _files_in(*(kept_work() / name for name in ("features", "detectors")))
     files = [*filter(is_written, [*files, ORIGIN]), *kept]
     # Cached shards are known by their content, since the cache may hold copies and not links.

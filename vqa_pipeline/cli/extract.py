@@ -43,7 +43,7 @@ def _is_empty_or_a_store(folder: Path) -> bool:
     if not folder.is_dir():
         return False
     files = {path for path in folder.rglob("*") if not path.is_dir()}
-    others = files - set(folder.glob(f"{layout.SHARD_FOLDER}/*.lmdb"))
+    others = files - set(layout.shards_in(folder))
     return not files or others == {folder / layout.MANIFEST_FILE, folder / layout.INDEX_FILE}
 
 

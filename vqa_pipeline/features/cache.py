@@ -25,7 +25,6 @@ from vqa_pipeline.io.files import (
     read_json,
     remove_partials,
     replacing,
-    replacing_folder,
     write_bytes,
     write_checksummed,
     write_json,
@@ -61,7 +60,7 @@ def open_cache(name: str) -> Iterator["FeatureCache"]:
 
 
 def _remove_unsound(folder: Path) -> None:
-    unsound = [path for path in _shards_in(folder) if layout.shard_name(path) != path.name]
+    unsound = [path for path in layout.shards_in(folder) if layout.shard_name(path) != path.name]
     for path in (folder / "pending").glob("*"):
         data = path.read_bytes()
         if xxhash.xxh3_64_digest(data[CHECKSUM_BYTES:]) != data[:CHECKSUM_BYTES]:
@@ -69,10 +68,6 @@ def _remove_unsound(folder: Path) -> None:
     for path in unsound:
         print(f"{path} is damaged, so what it held will be extracted again")
         path.unlink()
-
-
-def _shards_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"{layout.SHARD_FOLDER}/*.lmdb"))
 
 
 class FeatureCache:
@@ -83,7 +78,7 @@ class FeatureCache:
         self._shards, self._pending = folder / layout.SHARD_FOLDER, folder / "pending"
         self._shards.mkdir(parents=True, exist_ok=True)
         self._flushed: dict[str, str] = {}  # key: shard
-        for path in _shards_in(folder):
+        for path in layout.shards_in(folder):
             if (inherited := path.with_suffix(".json")).exists():
                 keys = read_json(inherited, list)
             else:
@@ -99,12 +94,12 @@ class FeatureCache:
         siblings = self.folder.parent.glob(f"{self.folder.name.partition('-')[0]}-*")
         tried: list[set[str]] = [set()]
         for folder in sorted(siblings, key=os.path.getmtime, reverse=True):
-            names = {shard.name for shard in _shards_in(folder)}
+            names = {shard.name for shard in layout.shards_in(folder)}
             if folder == self.folder or names in tried:
                 continue
             if not (missing := [key for key in keys if key not in self]):
                 return
-            if any(layout.shard_name(path) != path.name for path in _shards_in(folder)):
+            if any(layout.shard_name(path) != path.name for path in layout.shards_in(folder)):
                 continue
             other = FeatureCache(folder)
             if not (found := list(filter(other.is_flushed, missing))):
@@ -199,8 +194,9 @@ class FeatureCache:
             skipped=dict(skipped or {}),
             precision=precision,
         )
-        with replacing_folder(folder / layout.SHARD_FOLDER) as partial:
-            for shard in {self._flushed[key] for key in keys.values()}:
-                link(self._shards / shard, partial / shard)
+        for old in layout.shards_in(folder):
+            old.unlink()
+        for name in {self._flushed[key] for key in keys.values()}:
+            link(self._shards / name, folder / layout.SHARD_FOLDER / name)
         write_table(folder / layout.INDEX_FILE, pa.Table.from_pylist(rows, layout.INDEX))
         write_checksummed(folder / layout.MANIFEST_FILE, manifest)

@@ -62,6 +62,11 @@ def shard_name(path: Path) -> str:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() + ".lmdb"
 
 
+def shards_in(folder: Path) -> list[Path]:
+    """Of a store or a cache. Any other file beside them is the user's."""
+    return sorted(folder.glob(f"{SHARD_FOLDER}/{'[0-9a-f]' * 32}.lmdb"))
+
+
 def open_shard(path: Path) -> lmdb.Environment:
     """The one handle that this process may hold on a file, under whichever of its names.
 

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.cache import VERDICT_FILE, cache_folder_of, open_cache
-from vqa_pipeline.features.layout import INDEX_FILE, SHARD_FOLDER
+from vqa_pipeline.features.layout import INDEX_FILE, SHARD_FOLDER, shards_in
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import (
     is_written,
@@ -35,7 +34,7 @@ def origin_file(store: Path) -> Path:
 
 
 def write_origin(store: Path, cache: str) -> None:
-    shards = sorted(path.name for path in (store / SHARD_FOLDER).iterdir())
+    shards = [path.name for path in shards_in(store)]
     verdict = cache_folder_of(cache) / VERDICT_FILE
     keeps_bfloat16 = read_json(verdict, bool) if verdict.exists() else None
     write_checksummed(origin_file(store), Origin(cache, shards, keeps_bfloat16))
@@ -43,9 +42,6 @@ def write_origin(store: Path, cache: str) -> None:
 
 def seed_from_store(store: Path) -> None:
     """DVC deletes a store's files before they are made again, so this must come first."""
-    for file in (store / SHARD_FOLDER).glob("*"):
-        if file.suffix != ".lmdb" and file.name != ".DS_Store":
-            raise InputError(f"DVC replaces {file.parent} as a whole; move {file.name} out of it")
     if not (is_written(origin_file(store)) and is_written(store / INDEX_FILE)):
         return
     origin = read_checksummed(origin_file(store), Origin)

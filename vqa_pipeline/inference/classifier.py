@@ -166,10 +166,8 @@ class Classifier(Answerer):
             if any(choices):
                 ranked = self._among(logits, ([choices[n] for n in some] for some in order), top)
             else:
-                ranked = []
-                for ids, scores in [
-                    self._best(some, top) for some in logits
-                ]:  # a GPU need not wait
+                ranked, best = [], [self._best(some, top) for some in logits]  # a GPU need not wait
+                for ids, scores in best:
                     for own, values in zip(ids.tolist(), scores.tolist(), strict=True):
                         ranked.append(list(map(ScoredAnswer, [answers[n] for n in own], values)))
         return list(zip(chain.from_iterable(order), ranked, strict=True))

@@ -30,9 +30,8 @@ def explain(
         batch = with_texts(batch, texts.of(np.arange(len(questions))))
     inspection = inspect(model.network, tree_map(lambda tensor: tensor.to(device), batch))
     scores = manifest.scores_of(inspection.logits)
-    ranking = inspection.logits.argsort(descending=True, stable=True)[
-        :, :top
-    ]  # scores near 1 would tie
+    # By the logits, since scores near 1 would tie.
+    ranking = inspection.logits.argsort(descending=True, stable=True)[:, :top]
 
     def prediction(n: int, regions: Regions) -> Prediction:
         words = tokenise(questions[n], manifest.tokeniser)

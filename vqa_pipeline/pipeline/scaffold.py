@@ -17,7 +17,7 @@ from vqa_pipeline.io.paths import PROJECT
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.presets import compose, write_params
 from vqa_pipeline.pipeline.stages import CODE, PIPELINES, missing_from, path_of, workspace_pipeline
-from vqa_pipeline.pipeline.upgrade import split_folder_outputs, upgrade_kept_work
+from vqa_pipeline.pipeline.upgrade import keep_persisting, split_folder_outputs, upgrade_kept_work
 
 COPIED = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore", "data/README.md")
 # Now, or by the stages.
@@ -60,6 +60,7 @@ def update_workspace(folder: Path) -> None:
         _write_pipelines(folder)
         print(f"{folder} has the installed release's stages")
     write_placeholders(folder)
+    _add_missing_lines(folder / ".dvcignore")
     with chdir(folder):
         upgrade_kept_work()
 
@@ -73,6 +74,12 @@ def _add_missing(params: dict[str, Any], base: dict[str, Any], prefix: str = "")
             yield from _add_missing(params[key], value, f"{prefix}{key}.")
 
 
+def _add_missing_lines(file: Path) -> None:
+    theirs = file.read_bytes().splitlines() if file.exists() else []
+    if new := [ln for ln in (PROJECT / file.name).read_bytes().splitlines() if ln not in theirs]:
+        write_bytes(file, b"\n".join([*theirs, *new, b""]))
+
+
 def _write_pipelines(folder: Path) -> None:
     """Our stages gain what they lack. All that the user has added or edited is kept."""
     for file in PIPELINES:
@@ -83,6 +90,7 @@ def _write_pipelines(folder: Path) -> None:
             theirs = pipeline["stages"].setdefault(name, stage)
             for kind, entries in missing_from(theirs, stage).items():
                 theirs.setdefault(kind, []).extend(entries)
+            keep_persisting(theirs, stage)
             # DVC runs stages in the order of these.
             order = {dep: place for place, dep in enumerate(stage.get("deps", ()))}
             theirs.get("deps", []).sort(key=lambda dep, order=order: order.get(dep, len(order)))

@@ -1,4 +1,4 @@
-"""Carrying the features, detector and stages of a workspace of release 0.3 into this release."""
+"""Carrying the features, detector and stages of a workspace of an older release into this one."""
 
 import shutil
 from contextlib import suppress
@@ -74,3 +74,12 @@ def split_folder_outputs(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
         for dep in list(stage.get("deps", ())):
             if any(map(Path(dep).is_relative_to, gone)):
                 stage["deps"].remove(dep)
+
+
+def keep_persisting(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+    """DVC deletes an output that does not persist, with any file of the user's inside it."""
+    persisting = {path_of(out) for out in ours["outs"] if not isinstance(out, str)}
+    for place, out in enumerate(theirs["outs"]):
+        if (path := path_of(out)) in persisting:
+            options = {} if isinstance(out, str) else dict(out[path])
+            theirs["outs"][place] = {path: options | {"persist": True}}
