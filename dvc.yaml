@@ -10,6 +10,7 @@ stages:
       - data/sources/build_vocab.json: *kept
       - data/sources/detector.json: *kept
       - data/sources/extract_features.json: *kept
+      - data/sources/extract_tokens.json: *kept
       - data/sources/train.json: *kept
       - data/sources/not_run.txt: *kept
 
@@ -86,6 +87,19 @@ stages:
       data/features_origin.json,
     ]
 
+  extract_tokens:
+    cmd: python -m stages.extract_tokens
+    params: [features.precision, features.unreadable]
+    deps: [
+      stages/extract_tokens.py, vqa_pipeline/params.py, vqa_pipeline/io, vqa_pipeline/runtime, vqa_pipeline/datasets,
+      vqa_pipeline/features, vqa_pipeline/extractors,
+      data/sources/extract_tokens.json, data/images/pictures.parquet,
+    ]
+    outs: [
+      data/image_tokens/store.json, data/image_tokens/index.parquet, {data/image_tokens/shards: {persist: true}},
+      data/image_tokens_origin.json,
+    ]
+
   train:
     cmd: python -m stages.train
     params: [model, train]
@@ -95,8 +109,9 @@ stages:
       vqa_pipeline/inference, vqa_pipeline/training,
       data/answers/vocabulary.parquet, data/answers/targets.parquet, data/sources/train.json, data/vocab/words.parquet,
       data/vocab/vectors.safetensors, data/encoded_questions.parquet, data/tables/questions.parquet,
-      data/tables/answers.parquet, data/features/store.json, data/features/index.parquet, data/detector/detector.json,
-      data/images/appearances.parquet, "data/descriptions/${model.descriptions}/descriptions.parquet",
+      data/tables/answers.parquet, data/features/store.json, data/features/index.parquet, data/image_tokens/store.json,
+      data/image_tokens/index.parquet, data/detector/detector.json, data/images/appearances.parquet,
+      "data/descriptions/${model.descriptions}/descriptions.parquet",
     ]
     outs: [
       data/model/model.json, data/model/weights.safetensors, data/model/trained_on.parquet,
@@ -114,7 +129,8 @@ stages:
       vqa_pipeline/features, vqa_pipeline/models, vqa_pipeline/batching, vqa_pipeline/evaluation,
       vqa_pipeline/inference,
       data/model/model.json, data/model/trained_on.parquet, data/tables/questions.parquet, data/tables/answers.parquet,
-      data/features/store.json, data/features/index.parquet, data/images/appearances.parquet,
+      data/features/store.json, data/features/index.parquet, data/image_tokens/store.json,
+      data/image_tokens/index.parquet, data/images/appearances.parquet,
       "data/descriptions/${model.descriptions}/descriptions.parquet",
     ]
     outs: [data/results/val.json, data/results/val.parquet, data/results/test.json, data/results/test.parquet]
@@ -133,7 +149,8 @@ stages:
       vqa_pipeline/inference, vqa_pipeline/reports,
       data/model/model.json, data/results/val.parquet, data/results/test.parquet, metrics/accuracy.json,
       metrics/training.csv, data/tables/answers.parquet, data/images/pictures.parquet, data/features/store.json,
-      data/features/index.parquet, "data/descriptions/${model.descriptions}/descriptions.parquet",
+      data/features/index.parquet, data/image_tokens/store.json, data/image_tokens/index.parquet,
+      "data/descriptions/${model.descriptions}/descriptions.parquet",
     ]
     outs: [data/report.html]
 

@@ -2,7 +2,7 @@
 # `vqa preset NAME` rewrites params.yaml as presets/base.yaml with that preset's changes.
 
 dataset:
-  format: scenes # vqa (the official JSON files), table (your own), vizwiz, visual_genome or scenes (the demo)
+  format: scenes # vqa (the official JSON files), table (your own), vizwiz, visual_genome, slake, daquar, daquar_single or scenes (the demo)
   root: inputs/vqa2  # the folder or address that holds the files below
   train:
     questions: v2_OpenEnded_mscoco_train2014_questions.json
@@ -70,7 +70,7 @@ detector:
     seed: 0
 
 features:
-  source: auto     # regions (Faster R-CNN), grid (ImageNet CNN), files (your own) or none; auto is for the demo
+  source: auto     # regions (Faster R-CNN), encoder (such as SigLIP 2), grid (ImageNet CNN), files (your own) or none; auto is for the demo
   unreadable: stop  # or skip such pictures
   precision: auto  # auto, float32 or bfloat16; auto is checked against float32
   min_regions: 1   # make these two equal for a fixed count
@@ -83,6 +83,11 @@ features:
     size: 160  # pictures are resized to size x size
     cells: 5  # giving cells x cells regions
     last_hidden: false  # true gives one vector in their place, such as VGG-16's 4,096
+  encoder:
+    network: google/siglip2-base-patch16-224  # a vision encoder's name in transformers or timm, or its folder
+    layer: -2  # counted from the end; -1 is its output
+    size: null  # the whole picture is resized to size x size; null keeps the encoder's own preprocessing
+    cells: 4  # giving the pooled embedding and cells x cells regions
   files:
     format: tsv  # tsv, npz, hdf5 or lmdb
     paths: null
@@ -117,6 +122,11 @@ model:
   pool_width: 64
   fused_width: 128
   dropout: 0.0
+  question_encoder: null  # frozen, in place of word vectors: a model of BERT's kind, or Salesforce/blip-vqa-base
+  question_image_size: null  # at which BLIP-VQA sees the picture; null is its own, 384
+  answer_embeddings: false  # use the text tower of features.encoder, if it has one
+  standardise: false  # each channel of the features and the question's states
+  input_dropout: 0.0  # on those
   # The rest is for the other models, and options go to your own.
   options: {}
   classifier_dropout: 0.0
@@ -158,6 +168,9 @@ train:
   warmup_epochs: 1
   decay_after: [8, 9]    # after these epochs the rate is multiplied by decay
   decay: 0.2
+  schedule: steps  # as above, or cosine, which falls to 0 after the warm-up
+  label_smoothing: 0.0
+  patience: null  # keep the best epoch on val, and stop after this many without a better one
   precision: auto  # auto, float32 or bfloat16
   seed: 0
 

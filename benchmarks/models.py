@@ -14,9 +14,10 @@ from typing import Any
 
 from vqa_pipeline.batching.descriptions import given_descriptions
 from vqa_pipeline.errors import exit_on_error
+from vqa_pipeline.evaluation.printing import CONTROLS
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
-from vqa_pipeline.inference.classifier import Classifier
+from vqa_pipeline.inference.classifier import Classifier, workspace_tokens
 from vqa_pipeline.io.parquet import read_side_by_side
 from vqa_pipeline.models.settings import NAMES, ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
@@ -34,23 +35,30 @@ def run(row: str, seed: int) -> dict[str, Any]:
         assign(params, *parse_assignment(assignment))
     model, settings = ModelSettings.read(params), TrainSettings.read(params)
     hardware = choose_hardware(settings.precision)
-    fitted, examples, targets, _ = set_up(model, settings, hardware)
+    fitted, examples, targets, validate = set_up(model, settings, hardware)
+    validate = validate if settings.patience else None
     with tempfile.TemporaryDirectory() as scratch:
         start = time.process_time()
         train(
-            fitted.network, examples, targets, settings, hardware, None, Checkpoint(Path(scratch))
+            fitted.network,
+            examples,
+            targets,
+            settings,
+            hardware,
+            validate,
+            Checkpoint(Path(scratch)),
         )
         seconds = time.process_time() - start
     table = read_side_by_side(*(path for path in QUESTION_TABLES if path.parent.name == "tables"))
     scoring, described = EvaluateSettings.read(params), given_descriptions(model)
-    answerer = Classifier(fitted, hardware, described, scoring.precision)
+    answerer = Classifier(fitted, hardware, described, scoring.precision, workspace_tokens())
     scores = evaluate(answerer, table, examples.store, scoring, {}, False).summary
     return {
         "row": row,
         "seed": seed,
         "weights": sum(tensor.numel() for tensor in fitted.network.parameters()),
         "questions_per_cpu_second": round(settings.epochs * len(examples) / seconds),
-    } | {key: scores[key] for key in ("overall", "shuffled_images", "prior", "by_answer_type")}
+    } | {key: scores[key] for key in ("split", "overall", *CONTROLS, "by_answer_type")}
 
 
 def main() -> None:

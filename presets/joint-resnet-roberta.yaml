@@ -1,5 +1,5 @@
 # A competition's baseline, for your own table with one label for each question: ResNet-50 times RoBERTa, both frozen.
-extends: table
+extends: table-grid
 features:
   grid:
     last_hidden: true

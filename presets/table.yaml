@@ -1,4 +1,5 @@
-# Your own pictures and table, with grid features and a small model. See docs/own-data.md.
+# Your own pictures and table, with pretrained encoders and a small model. See docs/own-data.md.
+extends: encoders
 dataset:
   format: table
   root: inputs
@@ -13,31 +14,5 @@ dataset:
   test:
     questions: null
     images: null
-features:
-  source: grid
-  grid:
-    size: 224
-    cells: 4
-vocab:
-  vectors: word2vec
-  width: 100
-questions:
-  max_tokens: 32
 answers:
   min_count: 1
-model:
-  question_slots: 8
-  region_slots: 8
-  width: 256
-  heads: 4
-  encoder_layers: 2
-  decoder_layers: 2
-  feed_forward_width: 512
-  lstm_width: 256
-  pool_width: 256
-  fused_width: 512
-train:
-  epochs: 30
-  batch_size: 32
-  learning_rate: 0.0005
-  decay_after: [22, 27]

@@ -7,6 +7,7 @@ from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.extractors.faster_rcnn.cache import keep_detector
 from vqa_pipeline.features.origin import seed_from_store
 from vqa_pipeline.io.files import NOT_RUN, write_bytes
+from vqa_pipeline.io.paths import IMAGE_TOKENS
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
 from vqa_pipeline.pipeline.runner import run_stage
@@ -20,7 +21,8 @@ def main() -> None:
     sources.features.require_libraries()
     refuse_idle_changes(params)
     upgrade_kept_work()
-    seed_from_store(Path("data/features"))
+    for store in (Path("data/features"), IMAGE_TOKENS):
+        seed_from_store(store)
     keep_detector()
     if sources.note:
         print(sources.note)

@@ -16,7 +16,7 @@ from vqa_pipeline.runtime.distributed import Rank, launch, process_group, wants_
 from vqa_pipeline.training.loop import train
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.setup import CAPTIONER, set_up
-from vqa_pipeline.training.trainer import write_curve
+from vqa_pipeline.training.trainer import best_epoch, write_curve
 
 OUT = Path("data/model")
 
@@ -38,6 +38,7 @@ def main() -> None:
         curve = train(network, examples, targets, settings, hardware, validate, Checkpoint(folder))
         if Rank.current().index:
             return
+        fitted.manifest.best_epoch = best_epoch(curve) if validate and settings.patience else None
         fitted.save(OUT)
         # With these, the folder can answer about new pictures wherever it is copied to.
         link_outputs(Path("data/detector"), OUT / DETECTOR_FOLDER, DETECTOR_FILES)

@@ -34,6 +34,7 @@ from vqa_pipeline.datasets import vqa as vqa_json
 from vqa_pipeline.datasets.captions import read_captions
 from vqa_pipeline.datasets.image_index import all_pictures
 from vqa_pipeline.datasets.settings import DatasetSettings
+from vqa_pipeline.datasets.table import published
 from vqa_pipeline.datasets.table import rows as own_table
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features import FeatureStore, import_formats
@@ -176,7 +177,13 @@ def users_files():
         writing.put(b"7", pickle.dumps({"features": regions.features}))
     Path("params.yaml").write_text(re.sub(r" *#.*", "", (PROJECT / "params.yaml").read_text()))
 
+    Path("daquar.txt").write_text("what is in the image3 ?\nbook, pen\nwho is in image4 ?\nman\n")
+    row = dict.fromkeys(published.SlakeRow.__struct_fields__, "en")
+    Path("slake.json").write_text(json.dumps([row]))
+
     return readers | {
+        "daquar.txt": lambda: published.daquar(given("daquar.txt"), single_words=False),
+        "slake.json": lambda: published.slake(given("slake.json")),
         "results.json": lambda: vqa_json.read_results(answered, given("results.json")),
         "vizwiz.json": lambda: vizwiz.read_split("val", given("vizwiz.json")),
         "genome.json": lambda: visual_genome.read_split("val", given("genome.json")),

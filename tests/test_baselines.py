@@ -31,6 +31,7 @@ VARIANTS = [
     f"joint joint.question=gru joint.fusion=sum {ENCODED}",
     f"joint joint.question=mean joint.inputs=question {ENCODED}",
     "joint joint.inputs=picture",
+    *(f"{name} question_encoder=any standardise=true" for name in NAMES if name != "mcan"),
 ]
 
 
@@ -39,12 +40,16 @@ def network_of(variant):
     changes = [f"model.{change}" for change in f"name={variant}".split()]
     settings = ModelSettings.read(compose("demo", changes))
     width = 6 if settings.pretrained_encoder else 0
-    return build_network(settings, replace(SIZES, text_width=width, description_words=9)).eval()
+    sizes = replace(SIZES, text_width=width, state_width=6 * bool(settings.question_encoder))
+    return build_network(settings, replace(sizes, description_words=9)).eval()
 
 
 def batch_of(network, work, questions=slice(None), shape=None):
     numbers = np.arange(len(work.pictures))[questions]
-    batch = make_batch(work.token_ids[numbers], [work.pictures[n] for n in numbers], shape)
+    asked = work.token_ids[numbers]
+    if network.sizes.state_width:  # with a first token, as an encoder adds
+        asked = [np.cos(np.outer([1, *ids[ids > 0]], np.arange(6))).astype("f2") for ids in asked]
+    batch = make_batch(asked, [work.pictures[n] for n in numbers], shape)
     if not network.settings.text:
         return batch
     texts = [np.random.default_rng(n).integers(1, 9, 2 + n) for n in numbers]

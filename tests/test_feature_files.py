@@ -188,7 +188,7 @@ def test_the_pipeline_runs_on_imported_features_with_no_pictures(reference, tmp_
         "features.files.paths": reference / SAMPLE,
         "train.epochs": 1,
     }
-    workspace = Workspace.create(tmp_path / "workspace", "table", SMALL_MODEL | changes)
+    workspace = Workspace.create(tmp_path / "workspace", "table-grid", SMALL_MODEL | changes)
     ids = [line.partition("\t")[0] for line in (reference / SAMPLE).read_text().splitlines()]
     (workspace / "inputs").mkdir()
     rows = "".join(f"{number}.jpg,Is it?,yes\n" for number in ids)

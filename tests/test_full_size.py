@@ -113,7 +113,7 @@ def test_ablations_and_precision_on_the_demo(demo, tmp_path):
 
 def test_ablations_and_precision_on_vqa_rad(reference, tmp_path):
     changes = {"dataset.root": reference / "data/vqa-rad"} | real_glove(reference)
-    ablations_and_float32(Workspace.create(tmp_path / "rad", "vqa-rad", changes))
+    ablations_and_float32(Workspace.create(tmp_path / "rad", "vqa-rad-grid", changes))
 
 
 def real_glove(reference):
@@ -158,7 +158,7 @@ def test_slice_with_grid_features(reference, tmp_path):
 
 def test_vqa_rad(reference, tmp_path):
     changes = {"dataset.root": reference / "data/vqa-rad"} | real_glove(reference)
-    workspace = Workspace.create(tmp_path / "rad", "vqa-rad", changes)
+    workspace = Workspace.create(tmp_path / "rad", "vqa-rad-grid", changes)
 
     def mean_score(source):
         runs = ({"features.source": source, "train.seed": seed} for seed in range(3))

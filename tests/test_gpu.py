@@ -25,15 +25,19 @@ from torch import nn
 from benchmarks.workload import stored_pictures
 from tests.imports import PROJECT
 from tests.recording import recorded_step, use_the_gpus_kernels
+from tests.tiny_models import tiny_blip, tiny_siglip, tiny_timm
 from vqa_pipeline.batching import gpu_features as resident
+from vqa_pipeline.batching.answer_embeddings import embed_answers
 from vqa_pipeline.batching.descriptions import texts_to_read
 from vqa_pipeline.batching.loader import Examples, Targets, load_batches
+from vqa_pipeline.batching.question_encoder import ImageTokens, question_encoder
 from vqa_pipeline.captioning.examples import CaptionExamples
 from vqa_pipeline.captioning.mrnn import MultimodalRnn
 from vqa_pipeline.captioning.picture_network import ScratchNetwork
 from vqa_pipeline.captioning.settings import CaptionerSettings
 from vqa_pipeline.captioning.training import train_captioner
 from vqa_pipeline.datasets.image_index import all_pictures
+from vqa_pipeline.extractors.encoder import EncoderExtractor
 from vqa_pipeline.extractors.extract import extract_store
 from vqa_pipeline.extractors.grid import GridExtractor
 from vqa_pipeline.extractors.vgg_stem import VggStem
@@ -44,6 +48,7 @@ from vqa_pipeline.inference.classifier import Classifier, fingerprints
 from vqa_pipeline.inference.explain import explain
 from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.hub import Pretrained
 from vqa_pipeline.io.parquet import with_token_ids
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.build import build_network
@@ -55,6 +60,7 @@ from vqa_pipeline.runtime.device import Hardware, choose_hardware
 from vqa_pipeline.text.tokens import encode
 from vqa_pipeline.training import cuda_graphs as capture
 from vqa_pipeline.training import loop
+from vqa_pipeline.training.frozen_parts import fit_statistics
 from vqa_pipeline.training.settings import TrainSettings
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
@@ -309,6 +315,56 @@ def test_a_zip_is_read_by_one_thread_and_extracted_as_on_a_cpu(device, monkeypat
     assert (list(found), list(found.manifest.skipped)) == (list(expected), ["damaged.png"])
     for name, regions in expected.items():
         np.testing.assert_allclose(found[name].features, regions.features, rtol=2e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("tiny", [tiny_siglip, tiny_blip, tiny_timm])
+def test_an_encoder_extracts_as_on_a_cpu_whatever_its_batch_mates(tiny, device):
+    settings = {"network": str(tiny("encoder")), "layer": -2, "size": 96, "cells": 3}
+    pictures = noisy_pictures(5)
+    expected = [regions.features for regions in map(EncoderExtractor(settings, CPU), pictures)]
+    for dtype, error in ((torch.float32, 1e-4), (torch.bfloat16, 0.1)):
+        extractor = EncoderExtractor(settings, replace(device, dtype=dtype))
+        extractor.batch_size = 16
+        together = [regions.features for regions in extractor.extract(pictures)]
+        np.testing.assert_array_equal(together, [extractor(one).features for one in pictures])
+        assert np.linalg.norm(np.subtract(together, expected)) < error * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("mode", ["captured", "eager"])
+def test_a_model_of_pretrained_encoders_trains_as_on_a_cpu(mode, device, data, monkeypatch):
+    def trained(hardware):
+        monkeypatch.setenv("VQA_DEVICE", hardware.device.type)
+        monkeypatch.chdir(tempfile.mkdtemp(dir=blip.parent))  # with nothing kept from before
+        encoder, ids = question_encoder(Pretrained.named("", str(blip))), table["image_id"]
+        tokens = ImageTokens(ids.to_pylist(), lambda key: np.resize(store[key].features, (17, 16)))
+        states = encoder.states(table["question"].to_pylist(), 9, tokens, keep=True)
+        examples = replace(Examples.of(table, store), states=states)
+        torch.manual_seed(0)
+        sizes = Sizes(2, 2, 16, len(ANSWERS), state_width=16, has_pooled=True, embeds_answers=True)
+        network = build_network(ModelSettings.read(params), sizes)
+        network.meanings.know(embed_answers(Pretrained.named("", str(siglip)), ANSWERS, 16))
+        fit_statistics(network, examples)
+        right = pa.array([[answer] for answer in table["answer"].to_pylist()])
+        targets = Targets(right, pa.array([[1.0]] * len(table)), len(ANSWERS))
+        validated, scores = [], iter([1, 3, 2, 0])
+
+        def validate():
+            validated.append(copy_of(network.state_dict()))
+            return next(scores)
+
+        settings, checkpoint = TrainSettings.read(params), Checkpoint(Path())
+        curve = loop.train(network, examples, targets, settings, hardware, validate, checkpoint)
+        torch.testing.assert_close(copy_of(network.state_dict()), validated[1], atol=0, rtol=0)
+        return [row["loss"] for row in curve]
+
+    changes = ["model.dropout=0", "model.input_dropout=0", "train.batch_size=16"]
+    (table, store), params = data, compose("table", [*changes, f"train.epochs={EPOCHS}"])
+    blip, siglip = tiny_blip("blip").resolve(), tiny_siglip("siglip").resolve()
+    expected = trained(CPU)
+    choose_mode(mode, device, monkeypatch)
+    assert trained(device) == pytest.approx(expected, rel=0.02)
+    assert trained(replace(device, dtype=torch.bfloat16)) == pytest.approx(expected, rel=0.1)
+    assert expected[-1] < expected[0]
 
 
 def test_float32_has_all_its_digits_in_convolutions_and_recurrent_layers(device, monkeypatch):

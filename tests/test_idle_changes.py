@@ -18,7 +18,9 @@ from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
 from vqa_pipeline.pipeline.presets import assign, write_params
 
+OF_FROZEN_WORK = ("question_image_size", "answer_embeddings")  # see test_pretrained_pipeline.py
 OTHER_CHOICE = {
+    "question_encoder": (None, "any"),
     "levels": ("all", "last"),
     "joint.inputs": ("both", "question"),
     "joint.question": ("lstm", "gru"),
@@ -31,7 +33,10 @@ OF_THE_TEXT = ("text_encoder", "descriptions", "rada.description_tokens")
 def logits_with(settings, work):
     torch.manual_seed(0)
     sizes = replace(SIZES, answers=5, text_width=6 * bool(settings.pretrained_encoder))
+    sizes = replace(sizes, state_width=6 * bool(settings.encodes_questions_with))
     network = build_network(settings, replace(sizes, words=9, description_words=9)).train()
+    for name, buffer in network.named_buffers():
+        buffer += name.endswith(".scale")  # as if fitted
     return network(batch_of(network, work))
 
 
@@ -42,7 +47,7 @@ def test_a_model_reads_exactly_the_parameters_that_change_it(variant):
     before, compared = logits_with(settings, work), 0
     assert torch.equal(logits_with(ModelSettings.from_read(settings.as_read()), work), before)
     for key, value in keyed(settings.model_dump()).items():
-        if key in ("name", "options", *OF_THE_TEXT):
+        if key in ("name", "options", *OF_FROZEN_WORK, *OF_THE_TEXT):
             assert key not in OF_THE_TEXT or not settings.reads(key) or settings.text
             continue
         if key in OTHER_CHOICE:

@@ -11,14 +11,14 @@ from PIL import Image
 
 from tests.imports import PROJECT
 from tests.test_own_data import add_pictures
-from tests.test_rada import tiny_encoder
 from tests.test_real_data import SMALL_GRID, SMALL_MODEL
+from tests.tiny_models import tiny_encoder
 from tests.workspaces import Workspace
-from vqa_pipeline.batching.text_encoder import TextEncoder
 from vqa_pipeline.cli.extract import extract_folder
 from vqa_pipeline.cli.preset import apply_preset
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features import FeatureStore
+from vqa_pipeline.io.hub import Pretrained
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.presets import write_params
 from vqa_pipeline.pipeline.scaffold import init_workspace, update_workspace
@@ -67,11 +67,11 @@ def test_vqa_extract_replaces_a_store_only_if_nothing_in_it_is_lost():
         extract_folder(folder, Path("store"), False, replace)
         return len(FeatureStore("store"))
 
-    init_workspace(Path(), "table", ["features.source=none"])
+    init_workspace(Path(), "table-grid", ["features.source=none"])
     assert (extract("first", ["red"]), extract("first", ["red", "blue"])) == (1, 2)
     with pytest.raises(InputError, match=r"other pictures' features: 1\.png.* --replace"):
         extract("second", ["red", "green"])
-    apply_preset("table", [f"{key}={value}" for key, value in SMALL_GRID.items()])
+    apply_preset("table-grid", [f"{key}={value}" for key, value in SMALL_GRID.items()])
     with pytest.raises(InputError, match="another extractor's features"):
         extract("first", [])
     assert len(FeatureStore("store")) == 2
@@ -96,7 +96,7 @@ def test_a_model_keeps_its_revision_when_the_hub_moves_on(tmp_path, monkeypatch)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     publish_resnet(OLD)
-    workspace = Workspace.create(tmp_path / "own", "table", SMALL)
+    workspace = Workspace.create(tmp_path / "own", "table-grid", SMALL)
     add_pictures(workspace, range(6))
     workspace.repro("train")
     pinned = workspace.json("data/model/model.json")["extractor"]["settings"]["network"]
@@ -118,8 +118,11 @@ def test_a_text_encoder_can_be_named_with_its_revision(tmp_path, monkeypatch):
     for commit in (OLD, NEW):
         tiny_encoder(publish(tmp_path, "some/bert", commit))
     names = ("some/bert", f"some/bert@{OLD}")
-    assert [TextEncoder.named(name).identity.revision for name in names] == [NEW, OLD]
-    assert TextEncoder.named("some/bert@main", OLD).identity.revision == OLD
+    assert [Pretrained.named("model.text_encoder", name).identity.revision for name in names] == [
+        NEW,
+        OLD,
+    ]
+    assert Pretrained.named("model.text_encoder", "some/bert@main", OLD).identity.revision == OLD
 
 
 @pytest.mark.parametrize(
@@ -139,7 +142,7 @@ def test_a_text_encoder_can_be_named_with_its_revision(tmp_path, monkeypatch):
 def test_what_can_be_known_is_refused_before_extraction_and_by_the_doctor(
     tmp_path, changes, message
 ):
-    workspace = Workspace.create(tmp_path / "own", "table", SMALL | changes)
+    workspace = Workspace.create(tmp_path / "own", "table-grid", SMALL | changes)
     add_pictures(workspace, range(6))
     shutil.copytree(workspace / "inputs/images", workspace / "inputs/again")
     assert message in workspace.run("vqa", "doctor", fails=True).stdout

@@ -12,9 +12,9 @@ import torch
 from tests.conftest import needs_detectron2
 from tests.imports import PROJECT
 from tests.recipes import recipe_weights
-from tests.test_rada import tiny_encoder
 from tests.test_reruns import MODEL
 from tests.test_store import random_regions
+from tests.tiny_models import tiny_encoder
 from tests.workspaces import Workspace
 from vqa_pipeline.batching.loader import make_batch
 from vqa_pipeline.cli.import_mcan import import_checkpoint

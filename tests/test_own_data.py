@@ -31,7 +31,7 @@ def add_pictures(workspace, seeds):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     changes = SMALL_MODEL | SMALL_GRID | {"train.epochs": 1, "dataset.holdout": 0.3}
-    workspace = Workspace.create(tmp_path_factory.mktemp("own") / "own", "table", changes)
+    workspace = Workspace.create(tmp_path_factory.mktemp("own") / "own", "table-grid", changes)
     add_pictures(workspace, range(10))
     assert workspace.repro().extracted == 10
     return workspace

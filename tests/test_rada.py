@@ -1,7 +1,6 @@
 """RADA, the texts that models read, and the frozen encoders behind them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +12,15 @@ from torch.nn import functional
 
 from tests.test_baselines import batch_of, network_of, sorted_work
 from tests.test_store import random_regions, write_store
-from vqa_pipeline.batching import text_encoder
+from tests.tiny_models import tiny_encoder
+from vqa_pipeline.batching import encodings
 from vqa_pipeline.batching.descriptions import describe_labels, describe_pictures, texts_to_read
 from vqa_pipeline.batching.loader import make_batch
 from vqa_pipeline.batching.text_encoder import Encoding, TextEncoder
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.controls import with_wrong_pictures
 from vqa_pipeline.features.record import Labels, Regions
+from vqa_pipeline.io.hub import Pretrained
 from vqa_pipeline.models.rada import Fusion, pair_geometry
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.pipeline.presets import compose
@@ -28,14 +29,8 @@ BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
 TEXTS = ["brown dog, green grass", "red car", "blue sky, white cloud", ""]
 
 
-def tiny_encoder(folder):
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghijklmnopqrstuvwxyz"]
-    words += [f"##{word}" for word in words[5:]]
-    transformers.BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(folder)
-    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.BertConfig(vocab_size=len(words), intermediate_size=8, **shape)
-    transformers.BertModel(config).save_pretrained(folder)
-    return Path(folder)
+def named(name):
+    return TextEncoder(Pretrained.named("model.text_encoder", str(name)))
 
 
 def layouts(random, count, mirrored=False):
@@ -125,19 +120,21 @@ def test_a_wrong_picture_brings_its_own_description_and_no_other_question():
 
 
 def test_encodings_outlive_an_edit_only_if_they_still_hold(monkeypatch, capsys):
-    encoder, how = TextEncoder.named(str(tiny_encoder("encoder"))), Encoding(9, False)
-    first, encode = encoder.kept(TEXTS, how)[0], encoder.encode
-    monkeypatch.setattr(text_encoder, "hash_code", lambda *_: "edited")
-    encoder.kept(TEXTS, how)
+    encoder, how = named(str(tiny_encoder("encoder"))), Encoding(9, False)
+    first, encode = encoder.job(how).kept(TEXTS)[0], encoder.encode
+    monkeypatch.setattr(encodings, "hash_code", lambda *_: "edited")
+    encoder.job(how).kept(TEXTS)
     assert "Encoding 0 of" in capsys.readouterr().out
-    monkeypatch.setattr(text_encoder, "hash_code", lambda *_: "edited again")
-    monkeypatch.setattr(encoder, "encode", lambda *given: ((n, -v) for n, v in encode(*given)))
-    np.testing.assert_allclose(encoder.kept(TEXTS, how)[0], -first, atol=1e-3)
+    monkeypatch.setattr(encodings, "hash_code", lambda *_: "edited again")
+    monkeypatch.setattr(
+        encoder, "encode", lambda texts, how: ((n, -v) for n, v in encode(texts, how))
+    )
+    np.testing.assert_allclose(encoder.job(how).kept(TEXTS)[0], -first, atol=1e-3)
 
 
 @pytest.mark.parametrize(("name", "pooled"), [(BERT, False), (ROBERTA, True)])
 def test_the_pretrained_encoders_give_what_transformers_gives_and_only_once(name, pooled, capsys):
-    kept = TextEncoder.named(name).kept(TEXTS, Encoding(6, pooled))
+    kept = named(name).job(Encoding(6, pooled)).kept(TEXTS)
     tokeniser, network = (
         kind.from_pretrained(name) for kind in (transformers.AutoTokenizer, transformers.AutoModel)
     )
@@ -146,10 +143,10 @@ def test_the_pretrained_encoders_give_what_transformers_gives_and_only_once(name
         states = network(**given).last_hidden_state[0].detach()
         expected = states.mean(0, keepdim=True) if pooled else states
         np.testing.assert_allclose(kept[number], expected, atol=5e-3, rtol=1e-3)
-    again = TextEncoder.named(name)
-    np.testing.assert_array_equal(again.kept(TEXTS[1:2], Encoding(6, pooled))[0], kept[1])
+    again = named(name)
+    np.testing.assert_array_equal(again.job(Encoding(6, pooled)).kept(TEXTS[1:2])[0], kept[1])
     assert "Encoding 0 of 1" in capsys.readouterr().out
-    assert "_loaded" not in vars(again)
+    assert not {"network", "tokeniser"} & vars(again).keys()
 
 
 def without_a_layer(folder):
@@ -170,4 +167,4 @@ def without_a_layer(folder):
 def test_an_encoder_with_parts_missing_is_refused_and_not_made_up(spoil, message):
     spoil(tiny_encoder("encoder"))
     with pytest.raises(InputError, match=message):
-        TextEncoder.named("encoder").kept(TEXTS, Encoding(9, False))
+        named("encoder").job(Encoding(9, False)).kept(TEXTS)

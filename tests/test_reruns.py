@@ -8,6 +8,7 @@ from tests.conftest import needs_detectron2
 from tests.workspaces import TINY, Workspace
 
 TEXT = {"build_vocab", "encode_questions", "build_answers"}
+STORES = {"extract_features", "extract_tokens"}
 MODEL = {"train", "evaluate", "report"}
 PICTURES = 18
 
@@ -16,7 +17,7 @@ PICTURES = 18
 def finished(tmp_path_factory):
     workspace = Workspace.create(tmp_path_factory.mktemp("demo") / "demo", "demo", TINY)
     run = workspace.repro()
-    assert run.stages == {"prepare", "detector", "extract_features"} | TEXT | MODEL
+    assert run.stages == {"prepare", "detector"} | STORES | TEXT | MODEL
     assert run.extracted == PICTURES
     workspace.commit()
     return workspace
@@ -41,7 +42,7 @@ def test_a_second_workspace_gives_the_same_lock_with_other_loader_workers(finish
 @pytest.mark.parametrize(
     ("change", "stages", "extracted"),
     [
-        ({"dataset.scenes.train": 13}, {"prepare", "extract_features"} | TEXT | MODEL, 1),
+        ({"dataset.scenes.train": 13}, {"prepare"} | STORES | TEXT | MODEL, 1),
         ({"dataset.root": "unused"}, {"prepare"}, 0),
         pytest.param(
             {"detector.training.seed": 1},
@@ -75,8 +76,8 @@ def test_a_parameter_reruns_what_it_can_affect(workspace, change, stages, extrac
     ("files", "stages"),
     [
         (["stages/sources.py", "stages/images.py", "cli/app.py", "pipeline/presets.py"], set()),
-        (["extractors/faster_rcnn/training.py"], {"detector", "extract_features"}),
-        (["features/record.py"], {"detector", "extract_features"} | MODEL),
+        (["extractors/faster_rcnn/training.py"], {"detector"} | STORES),
+        (["features/record.py"], {"detector"} | STORES | MODEL),
         (["stages/encode_questions.py", "training/loop.py"], {"encode_questions", "train"}),
         (["stages/evaluate.py", "reports/templates/style.css"], {"evaluate", "report"}),
     ],
@@ -96,7 +97,7 @@ def test_code_that_changes_no_value_extracts_nothing_and_trains_no_detector(work
     (code / "precision.py").rename(code / "agreement.py")
     workspace.replace("vqa_pipeline/extractors/extract.py", "s.precision ", "s.agreement ")
     run = workspace.repro()
-    assert (run.stages, run.extracted) == ({"detector", "extract_features"}, 0)
+    assert (run.stages, run.extracted) == ({"detector"} | STORES, 0)
     assert "of the pictures that were kept are checked" in run.output
     assert "Training a detector" not in run.output
 
@@ -138,7 +139,7 @@ def test_other_selection_code_never_reuses_features(workspace):
         "max(confident, 5)",
     )
     run = workspace.repro()
-    assert (run.stages, run.extracted) == ({"detector", "extract_features"} | MODEL, PICTURES)
+    assert (run.stages, run.extracted) == ({"detector"} | STORES | MODEL, PICTURES)
 
 
 @pytest.mark.parametrize(

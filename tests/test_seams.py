@@ -37,7 +37,7 @@ class Reddest(Answerer):
 def test_a_toy_extractor_and_a_toy_answerer_run_to_a_score_and_can_be_asked(tmp_path):
     changes = {"features.source": "mean_colour", "features.unreadable": "skip"}
     changes |= {"train.epochs": 30, "train.learning_rate": 0.003, "dataset.holdout": 0.4}
-    workspace = Workspace.create(tmp_path / "toys", "table", SMALL_MODEL | changes)
+    workspace = Workspace.create(tmp_path / "toys", "table-grid", SMALL_MODEL | changes)
     (workspace / "vqa_pipeline/extractors/mean_colour.py").write_text(EXTRACTOR)
     workspace.replace(
         "vqa_pipeline/extractors/settings.py",

@@ -149,7 +149,7 @@ def test_the_captioner_leaves_out_a_near_copy_under_any_name():
 def test_copies_stay_on_one_side_of_the_holdout_and_are_counted_across_given_splits(tmp_path):
     changes = SMALL_MODEL | SMALL_GRID | {"train.epochs": 1, "dataset.holdout": 0.4}
     workspace = Workspace.create(
-        tmp_path / "copies", "table", changes | {"dataset.columns.question_id": "id"}
+        tmp_path / "copies", "table-grid", changes | {"dataset.columns.question_id": "id"}
     )
     (images := workspace / "inputs/images").mkdir(parents=True)
     names = [
@@ -199,7 +199,7 @@ def test_slake_runs_to_a_score_that_needs_its_pictures(reference, tmp_path):
         | SMALL_GRID
         | {"train.epochs": 6, "train.learning_rate": 0.003, "train.warmup_epochs": 0}
     )
-    workspace = Workspace.create(tmp_path / "slake", "table", changes)
+    workspace = Workspace.create(tmp_path / "slake", "table-grid", changes)
     (workspace / "inputs").mkdir()
     for name in files.values():
         (workspace / f"inputs/{name}.json").write_text(json.dumps(english_slake(reference, name)))

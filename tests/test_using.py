@@ -41,7 +41,7 @@ def name_of(seed):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     changes = SMALL_MODEL | SMALL_GRID | {"train.epochs": 8, "dataset.holdout": 0.4}
-    workspace = Workspace.create(tmp_path_factory.mktemp("using") / "using", "table", changes)
+    workspace = Workspace.create(tmp_path_factory.mktemp("using") / "using", "table-grid", changes)
     (workspace / "inputs/images").mkdir(parents=True)
     rows = []
     for seed in range(30):

@@ -22,6 +22,8 @@ from vqa_pipeline.runtime.device import Hardware
 from vqa_pipeline.runtime.threads import map_ahead
 from vqa_pipeline.text.tokens import PAD, count_words
 
+Asked = np.ndarray | list[np.ndarray]  # padded word ids [B, L], or each question's states
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -32,6 +34,7 @@ class Examples:
     token_ids: np.ndarray  # [questions, max_tokens]
     texts: Texts | None = None
     resident: DeviceRegions | None = None
+    states: Texts | None = None  # of a question encoder, which a model then reads for the ids
 
     @classmethod
     def of(cls, table: pa.Table, store: FeatureStore, texts: Texts | None = None) -> "Examples":
@@ -51,6 +54,8 @@ class Examples:
     def counts(self, questions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of words and of regions, each in the shape of `questions`."""
         regions = self.store.region_counts[self.pictures[questions]]
+        if self.states:
+            return self.states.lengths[questions], regions
         return count_words(self.token_ids[questions]), regions
 
     def by_regions(self, questions: np.ndarray) -> np.ndarray:
@@ -60,14 +65,15 @@ class Examples:
 
     def batch(self, questions: np.ndarray, shape: Shape | None) -> Batch:
         """With resident regions, `features` and `boxes` hold row numbers until `on_device`."""
-        token_ids, pictures = self.token_ids[questions], self.pictures[questions]
+        asked = self.states.of(questions) if self.states else self.token_ids[questions]
+        pictures = self.pictures[questions]
         if self.resident:
             counts = self.store.region_counts[pictures]
-            tokens, words, regions = _lay_out(token_ids, counts, shape)
+            tokens, words, regions = _lay_out(asked, counts, shape)
             rows = self.resident.rows_of(pictures, counts, len(regions.row_is_real))
             batch = Batch(tokens, words, rows, rows, regions)
         else:
-            batch = make_batch(token_ids, [self.store.at(row) for row in pictures], shape)
+            batch = make_batch(asked, [self.store.at(row) for row in pictures], shape)
         if not self.texts:
             return batch
         return with_texts(batch, self.texts.of(questions), self.texts.static_places)
@@ -99,9 +105,9 @@ class Targets:
         return torch.from_numpy(dense)
 
 
-def make_batch(token_ids: np.ndarray, pictures: list[Regions], shape: Shape | None = None) -> Batch:
+def make_batch(asked: Asked, pictures: list[Regions], shape: Shape | None = None) -> Batch:
     counts = np.array([len(picture.boxes) for picture in pictures])
-    tokens, words, regions = _lay_out(token_ids, counts, shape)
+    tokens, words, regions = _lay_out(asked, counts, shape)
     return Batch(tokens, words, *stack_regions(pictures, len(regions.row_is_real)), regions)
 
 
@@ -115,12 +121,16 @@ def with_texts(batch: Batch, texts: list[np.ndarray], static_places: int | None 
 
 
 def _lay_out(
-    token_ids: np.ndarray, counts: np.ndarray, shape: Shape | None
+    asked: Asked, counts: np.ndarray, shape: Shape | None
 ) -> tuple[Tensor, Packing, Packing]:
-    lengths = count_words(token_ids)
+    lengths = np.array(list(map(len, asked))) if isinstance(asked, list) else count_words(asked)
     shape = shape or Shape.fitting(lengths, counts)
-    tokens = np.full((len(token_ids), shape.word_places), PAD, np.int64)
-    tokens[:, : lengths.max()] = token_ids[:, : lengths.max()]
+    if isinstance(asked, list):
+        tokens = np.zeros((len(asked), shape.word_places, asked[0].shape[1]), np.float16)
+        tokens[np.arange(shape.word_places) < lengths[:, None]] = np.concatenate(asked)
+    else:
+        tokens = np.full((len(asked), shape.word_places), PAD, np.int64)
+        tokens[:, : lengths.max()] = asked[:, : lengths.max()]
     return (
         torch.from_numpy(tokens),
         Packing.of(lengths, shape.word_rows, shape.word_places),
@@ -150,7 +160,9 @@ def load_batches(
             return tree_map(Tensor.pin_memory, loaded)
 
     examples.store.open_shards()
-    workers = _workers(default=4 if hardware.on_gpu and not examples.resident else 0)
+    workers = _workers(
+        default=4 if hardware.on_gpu and (examples.states or not examples.resident) else 0
+    )
     for batch, scores in map_ahead(load, range(len(order)), workers):
         yield examples.on_device(batch, hardware), scores.to(hardware.device, non_blocking=True)
 

@@ -20,7 +20,7 @@ VARIANTS = {
     "c": ("all levels", False, "all"),
     "d": ("slots and all levels", True, "all"),
 }
-BEFORE_TRAINING = ("extract_features", "encode_questions", "build_answers")
+BEFORE_TRAINING = ("extract_features", "extract_tokens", "encode_questions", "build_answers")
 
 
 def ablate(seeds: int, prefix: str, as_json: bool) -> None:

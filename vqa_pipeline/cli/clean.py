@@ -11,18 +11,18 @@ from pathlib import Path
 from vqa_pipeline.extractors.faster_rcnn.cache import ORIGIN
 from vqa_pipeline.features.layout import INDEX_FILE, MANIFEST_FILE, shard_name, shards_in
 from vqa_pipeline.io.files import is_written
-from vqa_pipeline.io.paths import CHECKPOINTS, kept_work
+from vqa_pipeline.io.paths import CHECKPOINTS, IMAGE_TOKENS, kept_work
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.pipeline.dvc_api import require_workspace
 
 DATA, CACHE = Path("data"), Path(".dvc/cache/files/md5")
+STORES = (DATA / "features", IMAGE_TOKENS, DATA / "captioning/features")
 
 
 def feature_files() -> list[Path]:
     require_workspace()
-    stores = (DATA / "features", DATA / "captioning/features")
-    files = [store / name for store in stores for name in (MANIFEST_FILE, INDEX_FILE)]
-    files += [shard for store in stores for shard in shards_in(store)]
+    files = [store / name for store in STORES for name in (MANIFEST_FILE, INDEX_FILE)]
+    files += [shard for store in STORES for shard in shards_in(store)]
     kept = _files_in(*(kept_work() / name for name in ("features", "detectors")))
     files = [*filter(is_written, [*files, ORIGIN]), *kept]
     # Cached shards are known by their content, since the cache may hold copies and not links.
@@ -54,7 +54,7 @@ def damaged_files() -> list[Path]:
 
 
 def describe(files: list[Path]) -> str:
-    places = [DATA / "features", DATA / "captioning/features", DATA, kept_work(), CACHE]
+    places = [*STORES, DATA, kept_work(), CACHE]
     names = {next(place for place in places if path.is_relative_to(place)) for path in files}
     size = sum({_identity(path): path.stat().st_size for path in files}.values())
     return f"{len(files):,} files, {size / 1e6:,.0f} MB, in {', '.join(sorted(map(str, names)))}"

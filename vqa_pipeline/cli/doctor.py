@@ -18,10 +18,12 @@ from vqa_pipeline.datasets.image_files import Pictures, is_picture
 from vqa_pipeline.datasets.image_index import files_of
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.errors import InputError, printable, some_of
-from vqa_pipeline.extractors.settings import FeatureSettings
+from vqa_pipeline.extractors.settings import ENCODER, FeatureSettings
 from vqa_pipeline.io.downloads import cache_folder
+from vqa_pipeline.io.hub import is_here
 from vqa_pipeline.io.parquet import in_splits, require_run_splits
 from vqa_pipeline.io.paths import kept_work
+from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
 from vqa_pipeline.pipeline.sources import Sources, protect_from_stages, resolve_sources
@@ -29,8 +31,9 @@ from vqa_pipeline.text.answers import frequent_answers
 from vqa_pipeline.text.settings import AnswerSettings, VocabSettings
 
 Finding = tuple[str, str]  # ok, note or fault; and what to say
-LIBRARIES = ("pyarrow", "torch", "torchvision", "timm", "lmdb", "gensim", "dvc")
+LIBRARIES = ("pyarrow", "torch", "torchvision", "timm", "transformers", "lmdb", "gensim", "dvc")
 LEAST_FREE_BYTES, USUAL_WIDTH = 2e9, 2048
+ENCODER_WIDTH, ENCODER_PATCH, ENCODER_SIZE = 768, 16, 384  # BLIP-VQA's
 
 
 def examine() -> None:
@@ -99,6 +102,12 @@ def _sources() -> Sources:
     return resolve_sources(read_yaml(PARAMS))
 
 
+def _encoders() -> dict[str, str | None]:
+    model, features = ModelSettings.read(), FeatureSettings.read()
+    named = {ENCODER: features.encoder.network if _sources().kind == "encoder" else None}
+    return {} if _sources().initial else named | model.encoders
+
+
 def _workspace() -> Iterator[Finding]:
     sources = _sources()
     yield "ok", f"params.yaml is valid, and its features are: {sources.kind}"
@@ -115,6 +124,9 @@ def _workspace() -> Iterator[Finding]:
             "note",
             "the room for pictures not yet downloaded, and for their features, is not counted",
         )
+    for parameter, name in _encoders().items():
+        if name and not is_here(parameter, name):
+            yield "note", f"{parameter} ({name}) is still to download; `vqa download` does so"
     if inputs and not absent:
         yield "ok", "every input is on this machine"
 
@@ -135,6 +147,10 @@ def _data() -> Iterator[Finding]:
     in_splits(tables["questions"], VocabSettings.read(params).splits, "vocab.splits")
     frequent_answers(tables["answers"], AnswerSettings.read(params))
     yield "ok", f"the {len(tables['questions']):,} questions have the splits that params.yaml names"
+    if ModelSettings.read(params).encodes_questions_with:
+        words = sum(len(text.split()) + 3 for text in tables["questions"]["question"].to_pylist())
+        size = 2 * ENCODER_WIDTH * words / 1e9
+        yield "ok", f"the question encoder's states may take {size:,.1f} GB of disk"
     for split, rows in tables["pictures"].to_pandas().groupby("listed_in"):
         if sources.features.reads_pictures and all(s.is_here for s in dataset.images(split)):
             files_of(Pictures(dataset.images(split), dataset.numbers_pictures), list(rows["name"]))
@@ -175,4 +191,7 @@ def _size_of_features() -> int:
         s.whole: s for s in sources.pictures if s.is_here and s.parameter.startswith("dataset.")
     }
     count = sum(is_picture(file) for _, file in Pictures(list(places.values())).files())
-    return 2 * USUAL_WIDTH * sources.features.usual_regions(settings) * count
+    side = (sources.question_image_size or ENCODER_SIZE) // ENCODER_PATCH
+    tokens = (1 + side**2) * ("blip" in (sources.question_encoder or "").lower())
+    values = USUAL_WIDTH * sources.features.usual_regions(settings) + ENCODER_WIDTH * tokens
+    return 2 * values * count

@@ -3,6 +3,7 @@
 from vqa_pipeline.captioning.settings import CaptionerSettings, CaptionSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
+from vqa_pipeline.io.hub import Pretrained
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
@@ -18,11 +19,15 @@ def download_everything() -> None:
         from vqa_pipeline.cli.extract import workspace_extractor
 
         print(f"The extractor is here: {workspace_extractor().identity.settings}")
-    _download(sources.inputs(), networks, model.pretrained_encoder)
+    if sources.initial:
+        from vqa_pipeline.inference.saved_model import SavedModel
+
+        SavedModel.load(sources.initial.path(), model.name)  # which fetches its own
+    _download(sources.inputs(), networks, {} if sources.initial else model.encoders)
 
 
 def download_for_captioning() -> None:
-    _download(CaptionSettings.read().inputs(), _caption_network(), None)
+    _download(CaptionSettings.read().inputs(), _caption_network(), {})
 
 
 def _caption_network() -> dict[str, str]:
@@ -30,7 +35,9 @@ def _caption_network() -> dict[str, str]:
     return {} if name == "scratch" else {"captioner.picture.network": name}
 
 
-def _download(inputs: list[Input], networks: dict[str, str], encoder: str | None) -> None:
+def _download(
+    inputs: list[Input], networks: dict[str, str], encoders: dict[str, str | None]
+) -> None:
     faults = []
     for source in {source.whole: source for source in inputs if source.is_remote}.values():
         try:
@@ -42,10 +49,9 @@ def _download(inputs: list[Input], networks: dict[str, str], encoder: str | None
 
         _, pinned = load_imagenet(name, parameter)
         print(f"{parameter}: {pinned} is in Hugging Face's cache")
-    if encoder:
-        from vqa_pipeline.batching.text_encoder import TextEncoder
-
-        print(f"model.text_encoder: {TextEncoder.named(encoder).folder}")
+    for parameter, encoder in encoders.items():
+        if encoder:
+            print(f"{parameter}: {Pretrained.named(parameter, encoder).folder}")
     if faults:
         raise InputError(". ".join(faults))
     print("Everything that params.yaml needs from the network is here.")

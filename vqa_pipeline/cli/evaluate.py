@@ -22,13 +22,14 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.answerer import Answerer, Seen
 from vqa_pipeline.evaluation.scores import evaluate
 from vqa_pipeline.evaluation.settings import EvaluateSettings
-from vqa_pipeline.extractors.base import load_saved_extractor
+from vqa_pipeline.extractors.base import Extractor, load_saved_extractor
 from vqa_pipeline.extractors.extract import extract_store
 from vqa_pipeline.extractors.settings import SOURCES, FeatureSettings
 from vqa_pipeline.features.faults import FaultPolicy
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.inference.catalogue import named_answerer
 from vqa_pipeline.inference.classifier import Classifier
+from vqa_pipeline.inference.export import token_extractor
 from vqa_pipeline.inference.manifest import CAPTIONER_FOLDER, DETECTOR_FOLDER
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.images import open_picture
@@ -60,12 +61,14 @@ def score_saved_model(folder: Path, split: str | None, code: str | None) -> dict
         if isinstance(model, Answerer):
             answerer, seen = model, _seen_on_demand(model, _pictures(asked))
         else:
-            store = (
-                Path("data/features") if is_imported else _extract(folder, model, asked, scratch)
+            seen, tokens = (
+                (FeatureStore("data/features"), None)
+                if is_imported
+                else _extract(folder, model, asked, Path(scratch))
             )
-            described = _descriptions(folder, model, asked, seen := FeatureStore(store))
+            described = _descriptions(folder, model, asked, seen)
             hardware = choose_hardware(settings.precision)
-            answerer = Classifier(model, hardware, described, settings.precision)
+            answerer = Classifier(model, hardware, described, settings.precision, tokens)
         scores = evaluate(answerer, table, seen, settings, workspace_appearances(), False)
     return scores.summary | {"by_question_type": scores.by_question_type}
 
@@ -84,14 +87,22 @@ def _seen_on_demand(answerer: Answerer, pictures: list[Picture]) -> Seen:
     return OnDemand({picture.image_id: picture for picture in pictures})
 
 
-def _extract(folder: Path, model: SavedModel, image_ids: pa.ChunkedArray, scratch: str) -> Path:
+def _extract(
+    folder: Path, model: SavedModel, image_ids: pa.ChunkedArray, scratch: Path
+) -> tuple[FeatureStore, FeatureStore | None]:
+    """The features, and any tokens that the question encoder attends to."""
     features, identity = FeatureSettings.read(), model.manifest.extractor
     if not SOURCES[features.chosen_source()].reads_pictures:
         raise InputError("the model needs pictures, but features.source is files")
     extractor = load_saved_extractor(identity, folder / DETECTOR_FOLDER, features.precision)
     policy = FaultPolicy(features.unreadable == "skip", questions_about=questions_about)
-    extract_store(Path(scratch), _pictures(image_ids), extractor, features.precision, policy)
-    return Path(scratch)
+    pictures, tower = _pictures(image_ids), token_extractor(model, features.precision)
+
+    def store(own: Extractor) -> FeatureStore:
+        extract_store(scratch / own.kind, pictures, own, features.precision, policy)
+        return FeatureStore(scratch / own.kind)
+
+    return store(extractor), store(tower) if tower else None
 
 
 def _descriptions(

@@ -1,6 +1,8 @@
 """A data set of any format, as the question, answer and picture tables."""
 
+import re
 from collections.abc import Sequence
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,12 +11,16 @@ from vqa_pipeline.datasets import visual_genome, vizwiz, vqa
 from vqa_pipeline.datasets.schema import ANSWERS, PICTURES, QUESTIONS, join_records
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.datasets.splits import held_out
-from vqa_pipeline.datasets.table.rows import read_split
+from vqa_pipeline.datasets.table import published
+from vqa_pipeline.datasets.table.rows import read_rows, read_split
 from vqa_pipeline.errors import InputError, some_of
 from vqa_pipeline.io.limits import MAX_TEXT_LENGTH, require_few_questions
 from vqa_pipeline.io.parquet import splits_of
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.io.resources import Input
+from vqa_pipeline.params import as_list
+
+COCO_NAME = re.compile(r"mscoco|(\b|coco_)(train|val)201[47]|^0{6}[0-9]{6}\b", re.IGNORECASE)
 
 
 def read_dataset(
@@ -40,12 +46,22 @@ def read_dataset(
         table = join_records([table, _read_extra(settings, table)])
     _require_consistent(table)
     own = {"literal": "true", "several_answers": settings.columns.several_answers or "one"}
-    matching = own if settings.format == "table" else None
+    notes = (own if settings.is_table else {}) | _collection(settings, pictures)
     return {
         "questions": table.select(QUESTIONS.names),
-        "answers": table.select(ANSWERS.names).replace_schema_metadata(matching),
+        "answers": table.select(ANSWERS.names).replace_schema_metadata(notes or None),
         "pictures": pictures.select(PICTURES.names),
     }
+
+
+def _collection(settings: DatasetSettings, pictures: pa.Table) -> dict[str, str]:
+    """Where the pictures come from, if names show it: a pretrained network may have seen them."""
+    if settings.format == "visual_genome":
+        return {"pictures_from": "visual_genome"}
+    places = (as_list(split.images) for split in (settings.train, settings.val, settings.test))
+    names = [*chain(*places), settings.train.questions or "", *pictures["name"].to_pylist()]
+    is_coco = settings.format != "scenes" and any(map(COCO_NAME.search, names))
+    return {"pictures_from": "coco"} if is_coco else {}
 
 
 def read_questions(settings: DatasetSettings) -> pa.Table:
@@ -64,6 +80,10 @@ def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
     source = settings.required(split, "questions")
     if settings.format == "table":
         table = read_split(split, source, settings.columns)
+    elif settings.is_table:
+        table = read_rows(
+            split, published.SHEETS[settings.format](source), source, settings.columns
+        )
     elif settings.format == "vizwiz":
         table = vizwiz.read_split(split, source)
     elif settings.format == "visual_genome":
@@ -72,7 +92,7 @@ def _read_file(settings: DatasetSettings, split: str) -> pa.Table:
         table = vqa.read_split(split, source, settings.input(split, "annotations"))
     _require_within_limits(table, source)
     table = table.append_column("name", table["image_id"])
-    if settings.format != "table":
+    if not settings.is_table:
         return table.append_column("listed_in", pa.repeat(split, len(table)))
     # A row's own split says which folder it means, and two folders may each have a 1.jpg.
     shared = (None, settings.train.images)

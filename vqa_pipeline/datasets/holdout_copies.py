@@ -23,7 +23,7 @@ from vqa_pipeline.io.resources import stamp
 
 def holdout_copies(settings: DatasetSettings, reads_pictures: bool) -> list[list[str]] | None:
     """Groups of names, or None if nothing is held out."""
-    has_val = settings.format != "table" and "val" in settings.splits()
+    has_val = not settings.is_table and "val" in settings.splits()
     if not settings.holdout or has_val or not (asked := _names(settings)):
         return None
     if not settings.can_see_pictures(reads_pictures):

@@ -61,7 +61,9 @@ class SceneSettings(Settings):
 class DatasetSettings(Settings):
     section = "dataset"
 
-    format: Literal["scenes", "vqa", "table", "vizwiz", "visual_genome"]
+    format: Literal[
+        "scenes", "vqa", "table", "vizwiz", "visual_genome", "slake", "daquar", "daquar_single"
+    ]
     root: str
     train: SplitFiles
     val: SplitFiles
@@ -74,14 +76,19 @@ class DatasetSettings(Settings):
     scenes: SceneSettings
 
     @property
+    def is_table(self) -> bool:
+        """Whether it is a user's table, or a published set that is read as one."""
+        return self.format in ("table", "slake", "daquar", "daquar_single")
+
+    @property
     def numbers_pictures(self) -> bool:
         """Whether questions give their picture's number, and not its file's name."""
-        return self.format not in ("table", "vizwiz")
+        return not (self.is_table or self.format == "vizwiz")
 
     def can_see_pictures(self, reads_pictures: bool) -> bool:
         """Whether copies can be looked for. A published set is not downloaded just for that."""
         return reads_pictures and (
-            self.format == "table"
+            self.is_table
             or not any(place.is_remote for split in self.splits() for place in self.images(split))
         )
 

@@ -23,6 +23,13 @@ def format_scores(summary: dict[str, Any]) -> str:
         lines.append(f"Of those pictures, {near:,} are near copies and not the very same file.")
     if "training_data" in summary:
         lines.append("The model came from another project, and may have been trained on these.")
+    if parts := summary.get("seen_in_pretraining"):
+        lines.append(
+            f"Not fully held out: {parts} was trained on the collection that these pictures come "
+            "from, and may have seen these very questions."
+        )
+    if epoch := summary.get("epoch_chosen_on_val"):
+        lines.append(f"Epoch {epoch} was kept as the best on val, which flatters a score on val.")
     if skipped := summary.get("skipped_pictures"):
         lines.append(
             f"{skipped:,} unreadable pictures were skipped: {summary['skipped_questions']:,} of "

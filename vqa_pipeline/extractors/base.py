@@ -21,6 +21,8 @@ class Extractor(ABC):
     kind: str  # its key there
     algorithm = 1  # raised when the same weights and settings begin to give other features
     batch_size = 1
+    has_pooled = False  # whether a picture's first region is an embedding of the whole
+    has_text_tower = False  # whether its `network` embeds texts in the same space as that
     object_names: Sequence[str] = ()
     attribute_names: Sequence[str] = ()
 

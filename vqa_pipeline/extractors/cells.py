@@ -21,7 +21,11 @@ def normalised_pixels(
 
 def cells_as_regions(feature_map: Tensor, size: tuple[int, int]) -> Regions:
     """[1, F, cells, cells], of a picture with this width and height."""
-    cells = feature_map.shape[-1]
-    xs, ys = (np.linspace(0, side, cells + 1) for side in size)
-    boxes = [(xs[x], ys[y], xs[x + 1], ys[y + 1]) for y in range(cells) for x in range(cells)]
+    boxes = cell_boxes((0, 0, *size), feature_map.shape[-1])
     return Regions(feature_map[0].flatten(1).T.float().cpu().numpy(), np.array(boxes), *size)
+
+
+def cell_boxes(box: Sequence[float], cells: int) -> list[tuple[float, float, float, float]]:
+    """The box cut into cells x cells, row by row."""
+    xs, ys = (np.linspace(box[axis], box[axis + 2], cells + 1) for axis in (0, 1))
+    return [(xs[x], ys[y], xs[x + 1], ys[y + 1]) for y in range(cells) for x in range(cells)]

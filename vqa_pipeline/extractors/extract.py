@@ -55,9 +55,16 @@ def extract_store(
                 helpers()
         faults = _extract_missing(cache, by_key, extractor, policy.skip)
         keys, skipped = policy.apply({p.image_id: p.key for p in pictures}, faults)
-        names = (extractor.object_names, extractor.attribute_names)
         cache.write_store(
-            folder, keys, extractor.identity, *names, skipped, extractor.hardware.precision
+            folder,
+            keys,
+            extractor.identity,
+            object_names=list(extractor.object_names),
+            attribute_names=list(extractor.attribute_names),
+            skipped=skipped,
+            precision=extractor.hardware.precision,
+            has_pooled=extractor.has_pooled,
+            has_text_tower=extractor.has_text_tower,
         )
     return name
 
@@ -76,7 +83,7 @@ def extract_share(pictures: Sequence[Picture], extractor: Extractor, precision: 
 
 def _cache_name(extractor: Extractor, precision: str) -> str:
     code = hash_code("io", "runtime", "features", "extractors")
-    libraries = [version(name) for name in ("pillow", "timm")]
+    libraries = [version(name) for name in ("pillow", "timm", "transformers")]
     return cache_name([extractor.identity.unpinned(), precision], [code, libraries])
 
 

@@ -1,12 +1,11 @@
 """ImageNet networks from timm."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import timm
-
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.io.hub import commit_of, split_revision
+from vqa_pipeline.io.hub import commit_of, local_folder, split_revision
 
 
 def load_imagenet(name: str, parameter: str, saved: Path | None = None) -> tuple[Any, str]:
@@ -20,7 +19,22 @@ def load_imagenet(name: str, parameter: str, saved: Path | None = None) -> tuple
         raise InputError(f"{parameter} is {name!r}, which timm cannot load: {error}") from None
 
 
+def hub_name(name: str) -> str:
+    """Where huggingface.co has a network that timm knows by this name. Any other name stays."""
+    plain, revision = split_revision(name)
+    if "/" in plain or local_folder("", name):
+        return name
+    import timm
+
+    with suppress(RuntimeError):  # an unknown tag
+        if (listed := timm.models.get_pretrained_cfg(plain)) and listed.hf_hub_id:
+            return listed.hf_hub_id + f"@{revision}" * bool(revision)
+    return name
+
+
 def _load(name: str, saved: Path | None) -> tuple[Any, str]:
+    import timm
+
     plain, revision = split_revision(name)
     source, path = timm.models.parse_model_name(plain)
     listed = None if source else timm.models.get_pretrained_cfg(plain)

@@ -8,9 +8,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from vqa_pipeline.errors import InputError
-from vqa_pipeline.features.import_formats import FileSettings
+from vqa_pipeline.features.import_formats import FileSettings, list_feature_files
+from vqa_pipeline.io.hub import local_files
+from vqa_pipeline.io.resources import Input
 from vqa_pipeline.params import Precision, Settings
 
+ENCODER = "features.encoder.network"
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -21,6 +24,8 @@ class Source:
     extractor: str | None  # as MODULE:CLASS in this folder; None if the features are imported
     needs_detector: bool = False  # from the `detector` stage
     gives_labels: bool = False  # or may, if imported
+    is_blind: bool = False  # a control, in which no part of a model may see the pictures
+    files: Callable[["FeatureSettings"], list[Input]] = lambda _: []  # of the user's, to stamp
     usual_regions: Callable[["FeatureSettings"], int] = lambda _: 0  # to estimate the disk by
 
     @property
@@ -43,8 +48,13 @@ SOURCES = {
         usual_regions=lambda features: min(max(32, features.min_regions), features.max_regions),
     ),
     "grid": Source("grid:GridExtractor", usual_regions=lambda features: features.grid.cells**2),
-    "files": Source(None, gives_labels=True),
-    "none": Source("blank:BlankExtractor"),
+    "encoder": Source(
+        "encoder:EncoderExtractor",
+        files=lambda features: local_files(ENCODER, features.encoder.network),
+        usual_regions=lambda features: 1 + features.encoder.cells**2,
+    ),
+    "files": Source(None, gives_labels=True, files=lambda own: list_feature_files(own.files)),
+    "none": Source("blank:BlankExtractor", is_blind=True),
 }
 
 
@@ -53,6 +63,13 @@ class GridSettings(Settings):
     size: Annotated[int, Field(ge=32, le=2048)]
     cells: Annotated[int, Field(ge=1, le=32)]
     last_hidden: bool = False
+
+
+class EncoderSettings(Settings):
+    network: str = "google/siglip2-base-patch16-224"
+    layer: Annotated[int, Field(le=-1)] = -2
+    size: Annotated[int, Field(ge=64, le=1024)] | None = None
+    cells: Annotated[int, Field(ge=2, le=31)] = 4
 
 
 class FeatureSettings(Settings):
@@ -67,6 +84,7 @@ class FeatureSettings(Settings):
     nms_overlap: Fraction
     proposals: Annotated[int, Field(ge=1, le=6000)]
     grid: GridSettings
+    encoder: EncoderSettings = EncoderSettings()
     files: FileSettings
 
     @model_validator(mode="after")

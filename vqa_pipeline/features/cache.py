@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import lmdb
 import pyarrow as pa
@@ -130,6 +131,13 @@ class FeatureCache:
     def regions(self, key: str) -> Regions:
         return decode_record(self.record(key))
 
+    def shape(self, key: str) -> tuple[int, ...]:
+        """Of a flushed record's features, which are not read for it."""
+        with layout.open_shard(self._shards / self._flushed[key]).begin(
+            buffers=True
+        ) as transaction:
+            return decode_record(transaction.get(key.encode(), b"")).features.shape
+
     def plan_shards(self, keys: Sequence[str]) -> list[list[str]]:
         """The members of the shards still to make: the same after an interruption as before."""
         missing = [key for key in dict.fromkeys(keys) if key not in self._flushed]
@@ -169,31 +177,23 @@ class FeatureCache:
         folder: Path,
         keys: Mapping[str, str],
         extractor: layout.ExtractorId,
-        object_names: Sequence[str] = (),
-        attribute_names: Sequence[str] = (),
-        skipped: Mapping[str, str] | None = None,
-        precision: str | None = None,
+        **described: Any,
     ) -> None:
-        """Make the store of the pictures in `keys`, which maps their ids to flushed records."""
+        """Make the store of the pictures in `keys`, which maps their ids to flushed records.
+
+        `described` are further fields of its manifest.
+        """
         rows = []
         first_of_width: dict[int, str] = {}
         for image_id, key in keys.items():
             shard = self._flushed[key]
-            with layout.open_shard(self._shards / shard).begin(buffers=True) as transaction:
-                count, width = decode_record(transaction.get(key.encode(), b"")).features.shape
+            count, width = self.shape(key)
             rows.append({"image_id": image_id, "key": key, "shard": shard, "regions": count})
             first_of_width.setdefault(width, image_id)
         if len(first_of_width) > 1:
             widths = (f"{width} for picture {name}" for width, name in first_of_width.items())
             raise InputError(f"the features differ in width: {', '.join(widths)}")
-        manifest = layout.Manifest(
-            extractor=extractor,
-            feature_width=width,
-            object_names=list(object_names),
-            attribute_names=list(attribute_names),
-            skipped=dict(skipped or {}),
-            precision=precision,
-        )
+        manifest = layout.Manifest(extractor=extractor, feature_width=width, **described)
         for old in layout.shards_in(folder):
             old.unlink()
         for name in {self._flushed[key] for key in keys.values()}:

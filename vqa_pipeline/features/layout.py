@@ -49,10 +49,12 @@ class Manifest(msgspec.Struct, kw_only=True):
     version: int = VERSION
     extractor: ExtractorId
     feature_width: int
-    object_names: list[str]
-    attribute_names: list[str]
-    skipped: dict[str, str]  # the ids of pictures left out as unreadable, and why
+    object_names: list[str] = []
+    attribute_names: list[str] = []
+    skipped: dict[str, str] = {}  # the ids of pictures left out as unreadable, and why
     precision: str | None = None  # that the extractor ran in
+    has_pooled: bool = False  # see extractors/base.py
+    has_text_tower: bool = False
     checksum: str = BLANK
 
 

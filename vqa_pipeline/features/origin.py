@@ -9,17 +9,21 @@ from pathlib import Path
 import msgspec
 
 from vqa_pipeline.features.cache import VERDICT_FILE, cache_folder_of, open_cache
-from vqa_pipeline.features.layout import INDEX_FILE, SHARD_FOLDER, shards_in
+from vqa_pipeline.features.layout import INDEX_FILE, MANIFEST_FILE, SHARD_FOLDER, shards_in
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import (
+    UNUSED,
     is_written,
     link,
     read_checksummed,
     read_json,
+    write_bytes,
     write_checksummed,
     write_json,
 )
 from vqa_pipeline.io.parquet import read_table
+
+NO_SHARD = f"{0:032}.lmdb"  # DVC would warn of an empty folder
 
 
 class Origin(msgspec.Struct):
@@ -38,6 +42,15 @@ def write_origin(store: Path, cache: str) -> None:
     verdict = cache_folder_of(cache) / VERDICT_FILE
     keeps_bfloat16 = read_json(verdict, bool) if verdict.exists() else None
     write_checksummed(origin_file(store), Origin(cache, shards, keeps_bfloat16))
+
+
+def write_no_store(store: Path) -> None:
+    """Placeholders, for a run that has no use for this store."""
+    for shard in shards_in(store):
+        shard.unlink()
+    for file in (MANIFEST_FILE, INDEX_FILE, f"{SHARD_FOLDER}/{NO_SHARD}"):
+        write_bytes(store / file, UNUSED)
+    write_bytes(origin_file(store), UNUSED)
 
 
 def seed_from_store(store: Path) -> None:

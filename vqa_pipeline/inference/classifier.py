@@ -15,14 +15,19 @@ from torch import Tensor
 
 from vqa_pipeline.batching.descriptions import given_descriptions, texts_to_read
 from vqa_pipeline.batching.loader import Examples, load_batches
+from vqa_pipeline.batching.question_encoder import ImageTokens
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.answerer import Answerer, Prediction, ScoredAnswer
+from vqa_pipeline.evaluation.contamination import parts_that_saw
 from vqa_pipeline.evaluation.controls import count_overlap, fingerprint_texts
+from vqa_pipeline.features.layout import MANIFEST_FILE
 from vqa_pipeline.features.reader import FeatureStore
 from vqa_pipeline.inference.explain import explain
 from vqa_pipeline.inference.inspection import Inspection
 from vqa_pipeline.inference.saved_model import SavedModel
+from vqa_pipeline.io.files import is_written
 from vqa_pipeline.io.parquet import with_token_ids
+from vqa_pipeline.io.paths import IMAGE_TOKENS
 from vqa_pipeline.io.progress import progress
 from vqa_pipeline.models.settings import ModelSettings
 from vqa_pipeline.params import leaves
@@ -55,7 +60,9 @@ class Classifier(Answerer):
         hardware: Hardware,
         descriptions: Mapping[str, str] | None = None,
         precision: str | None = None,
+        image_tokens: FeatureStore | None = None,
     ) -> None:
+        self.image_tokens = image_tokens
         self.model, self.manifest, self.descriptions = model, model.manifest, descriptions or {}
         self.network, self.hardware = hardware.place(model.network), hardware
         self.trained_splits = self.manifest.train["splits"]
@@ -98,6 +105,10 @@ class Classifier(Answerer):
         }
         if not manifest.knows_its_training:
             caveats["training_data"] = "unknown"
+        if manifest.best_epoch and set(questions["split"].to_pylist()) & {"val", "all"}:
+            caveats["epoch_chosen_on_val"] = manifest.best_epoch
+        if parts := parts_that_saw(questions, manifest.pretrained_parts()):
+            caveats["seen_in_pretraining"] = ", ".join(parts)
         if seen.manifest.skipped:
             caveats["skipped_pictures"] = len(seen.manifest.skipped)
             caveats["skipped_questions"] = len(questions) - len(examples)
@@ -111,7 +122,8 @@ class Classifier(Answerer):
             f"{self._weights:,} weights",
             f"features: {manifest.extractor.kind}",
         ]
-        facts += [f"{len(manifest.words) - 2:,} words", f"{len(manifest.answers):,} answers"]
+        facts += [f"{len(manifest.words) - 2:,} words"] * (not manifest.question_encoder)
+        facts += [f"{len(manifest.answers):,} answers"]
         shape["seed"] = manifest.train.get("seed")
         return facts + [f"{key}: {value}" for key, value in shape.items()]
 
@@ -120,15 +132,18 @@ class Classifier(Answerer):
         texts = texts_to_read(self.network.settings, questions, seen, self.descriptions)
         return seen.manifest.object_names, texts
 
+    def _tokens(self, questions: pa.Table, seen: Any) -> ImageTokens | None:
+        return self.model.tokens_for(questions, self.image_tokens)
+
     def _inspect(
         self, questions: pa.Table, seen: Any, top: int
     ) -> tuple[list[Prediction], Inspection]:
         names, described = self._context(questions, seen)
         pictures = [seen[image_id] for image_id in questions["image_id"].to_pylist()]
         with self._turn:  # attention is read by hooks, which see every thread's pass
-            return explain(
-                self.model, questions["question"].to_pylist(), pictures, names, top, described
-            )
+            states = self.model.states(questions, self._tokens(questions, seen), keep=False)
+            asked = questions["question"].to_pylist()
+            return explain(self.model, asked, pictures, names, top, described, states)
 
     def _examples(self, questions: pa.Table, store: FeatureStore) -> Examples:
         if self._last and self._last[0] is questions:
@@ -142,6 +157,8 @@ class Classifier(Answerer):
         texts = texts_to_read(self.network.settings, table, store, self.descriptions)
         examples = Examples.of(table, store, self.model.reader.read(texts, True) if texts else None)
         require_boxes(self.network.settings, examples)
+        states = self.model.states(table, self._tokens(table, store), keep=True)
+        examples = replace(examples, states=states)
         if self._last and np.isin(examples.pictures, self._last[1].pictures).all():
             examples = replace(examples, resident=self._last[1].resident)
         self._last = None  # which frees the device's memory
@@ -212,4 +229,9 @@ def workspace_classifier(precision: str = "float32") -> Classifier:
     """Of the model that the `train` stage has written."""
     model = SavedModel.load(Path("data/model"), ModelSettings.read().name)
     described = given_descriptions(model.network.settings)
-    return Classifier(model, choose_hardware(precision), described, precision)
+    return Classifier(model, choose_hardware(precision), described, precision, workspace_tokens())
+
+
+def workspace_tokens() -> FeatureStore | None:
+    """The store that `extract_tokens` has written, if the question encoder needs one."""
+    return FeatureStore(IMAGE_TOKENS) if is_written(IMAGE_TOKENS / MANIFEST_FILE) else None

@@ -6,6 +6,7 @@ import numpy as np
 from torch.utils._pytree import tree_map
 
 from vqa_pipeline.batching.loader import make_batch, with_texts
+from vqa_pipeline.batching.texts import Texts
 from vqa_pipeline.evaluation.answerer import Prediction, ScoredAnswer, WeightedRegion, WeightedWord
 from vqa_pipeline.features.record import Regions
 from vqa_pipeline.inference.inspection import Inspection, inspect
@@ -20,11 +21,13 @@ def explain(
     object_names: Sequence[str],
     top: int,
     descriptions: Sequence[str] = (),
+    states: Texts | None = None,
 ) -> tuple[list[Prediction], Inspection]:
     """In float32, on the device that the network is on."""
     manifest, device = model.manifest, next(model.network.parameters()).device
     token_ids = encode(questions, manifest.words, manifest.max_tokens, manifest.tokeniser)
-    batch, kind = make_batch(token_ids, list(pictures)), model.network.settings.text
+    asked = states.of(np.arange(len(questions))) if states else token_ids
+    batch, kind = make_batch(asked, list(pictures)), model.network.settings.text
     if kind:
         texts = model.reader.read(questions if kind == "question" else descriptions, keep=False)
         batch = with_texts(batch, texts.of(np.arange(len(questions))))
@@ -34,21 +37,25 @@ def explain(
     ranking = inspection.logits.argsort(descending=True, stable=True)[:, :top]
 
     def prediction(n: int, regions: Regions) -> Prediction:
-        words = tokenise(questions[n], manifest.tokeniser)
-        unknown = [word for word, id in zip(words, token_ids[n], strict=False) if id == UNKNOWN]
-        weights = (
-            inspection.word_weights[n] if inspection.word_weights else np.zeros(manifest.max_tokens)
-        )
+        if encoder := model.question_encoder:  # which knows every word, if only in pieces
+            read, unknown = encoder.words(questions[n], manifest.max_tokens), []
+            cut = questions[n].split()[manifest.max_tokens :]
+        else:
+            words = tokenise(questions[n], manifest.tokeniser)
+            read = [(word, slice(k, k + 1)) for k, word in enumerate(words[: manifest.max_tokens])]
+            unknown = [word for word, id in zip(words, token_ids[n], strict=False) if id == UNKNOWN]
+            cut = words[manifest.max_tokens :]
+        weights = inspection.word_weights[n] if inspection.word_weights else np.zeros(0)
         has_boxes = regions.width * regions.height > 1  # a blank region is one pixel
         return Prediction(
             questions[n],
             [ScoredAnswer(manifest.answers[a], float(scores[n, a])) for a in ranking[n].tolist()],
-            [WeightedWord(*pair) for pair in zip(words, weights.tolist(), strict=False)],
+            [WeightedWord(word, float(weights[places].sum())) for word, places in read],
             _attended(regions, inspection.region_weights[n], object_names)
             if has_boxes and inspection.region_weights
             else [],
             [] if kind == "question" else list(dict.fromkeys(unknown)),
-            words[manifest.max_tokens :],
+            cut,
             descriptions[n] if kind == "description" else None,
         )
 

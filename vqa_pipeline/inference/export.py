@@ -11,9 +11,11 @@ import pyarrow as pa
 from PIL import Image
 
 from vqa_pipeline.batching.descriptions import describe_labels
+from vqa_pipeline.batching.question_encoder import ImageTokens
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.answerer import Prediction
 from vqa_pipeline.extractors.base import Extractor, load_saved_extractor
+from vqa_pipeline.extractors.encoder import TokenExtractor
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
 from vqa_pipeline.extractors.settings import SOURCES, FeatureSettings
 from vqa_pipeline.features.record import Regions, as_stored
@@ -32,6 +34,7 @@ PUBLISHED = {"visual_genome": (10, 100), "visual_genome_36": (36, 36)}
 @dataclass(frozen=True)
 class Described(Regions):
     description: str = ""
+    tokens: np.ndarray | None = None  # for a question encoder that attends to the picture
 
 
 class ExtractingClassifier(Classifier):
@@ -42,6 +45,9 @@ class ExtractingClassifier(Classifier):
         self.extractor, self.caption = extractor, caption
         self.description_source = model.network.settings.description_source
         self.needs_description = self.description_source == "file"
+        if tower := token_extractor(model, "auto"):
+            tower.hardware = tower.hardware.at_most(model.manifest.token_precision)
+        self.tower = tower
 
     def see(self, picture: Image.Image) -> Described:
         regions, extractor = as_stored(self.extractor(picture)), self.extractor
@@ -53,7 +59,8 @@ class ExtractingClassifier(Classifier):
         text = self.caption(picture) if self.caption else ""
         if self.description_source == "labels":
             text = describe_labels(regions, extractor.object_names, extractor.attribute_names)
-        return Described(**vars(regions), description=text)
+        tokens = as_stored(self.tower(picture)).features if self.tower else None
+        return Described(**vars(regions), description=text, tokens=tokens)
 
     def answer(self, questions: pa.Table, seen: Any, top: int = 1) -> Any:
         return [prediction.answers for prediction in self.explain(questions, seen, top)]
@@ -77,6 +84,14 @@ class ExtractingClassifier(Classifier):
         texts = [given if given.strip() else seen[image_id].description for given, image_id in rows]
         return self.extractor.object_names, texts
 
+    def _tokens(self, questions: pa.Table, seen: Any) -> ImageTokens | None:
+        """By identity, since the questions about one picture bring the same object."""
+        tokens = [seen[image_id].tokens for image_id in questions["image_id"].to_pylist()]
+        numbers = {key: str(n) for n, key in enumerate(dict.fromkeys(map(id, tokens)))}
+        keys = [numbers[id(one)] for one in tokens]
+        by_key = dict(zip(keys, tokens, strict=True))
+        return ImageTokens(keys, by_key.__getitem__) if self.tower else None
+
     def export(self, folder: Path) -> None:
         """Copies, not links: what is done to the export must not reach DVC's cache."""
         model, extractor = self.model, self.extractor
@@ -89,6 +104,13 @@ class ExtractingClassifier(Classifier):
             model = replace(model, manifest=msgspec.structs.replace(model.manifest, **named))
         model.save(folder, with_encoder=True)
         extractor.save(folder / DETECTOR_FOLDER)
+
+
+def token_extractor(model: SavedModel, precision: str) -> Extractor | None:
+    if not (model.question_encoder and (own := model.manifest.image_tokens)):
+        return None
+    tower, size = model.question_encoder.model, own.settings["size"]
+    return TokenExtractor(tower, size, choose_hardware(precision))
 
 
 def extractor_for(folder: Path, manifest: ModelManifest, name: str | None = None) -> Extractor:

@@ -9,16 +9,17 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import read_versioned_json
-from vqa_pipeline.io.hub import EncoderId
+from vqa_pipeline.io.hub import EncoderId, Pretrained
 from vqa_pipeline.io.paths import CAPTIONER_FILES
 from vqa_pipeline.io.resources import Input
-from vqa_pipeline.models.settings import ModelSettings, Sizes
+from vqa_pipeline.models.settings import QUESTION_ENCODER, ModelSettings, Sizes
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT, VERSION = "model folder", 3
+FORMAT, VERSION = "model folder", 4
 MANIFEST_FILE, DETECTOR_FOLDER = "model.json", "detector"
+TEXT_ENCODER_FOLDER, QUESTION_ENCODER_FOLDER = "text_encoder", "question_encoder"
 CAPTIONER_FOLDER, CAPTIONER_FILE = "captioner", CAPTIONER_FILES[0]
 
 
@@ -33,9 +34,13 @@ class ModelManifest(msgspec.Struct, kw_only=True):
     feature_precision: str | None = None
     stand_in: ExtractorId | None = None  # what the user named for imported features, on export
     text_encoder: EncoderId | None = None
+    question_encoder: EncoderId | None = None
+    image_tokens: ExtractorId | None = None  # that it attends to, if it sees the picture
+    token_precision: str | None = None
     train: dict[str, Any]
     knows_its_training: bool = True  # false if its weights came from another project
     skipped_questions: int = 0
+    best_epoch: int | None = None  # if these are its weights, and so were chosen on val
     commonest_answer: str
     provenance: dict[str, Any]
     weights_sha256: str = ""
@@ -49,11 +54,24 @@ class ModelManifest(msgspec.Struct, kw_only=True):
     def settings(self) -> ModelSettings:
         return ModelSettings.from_read(self.model)
 
+    def question_model(self, folder: Path) -> Pretrained | None:
+        """The question encoder of the model in `folder`."""
+        if not self.question_encoder:
+            return None
+        name, copy = self.model["question_encoder"], folder / QUESTION_ENCODER_FOLDER
+        return Pretrained.restored(QUESTION_ENCODER, name, self.question_encoder, copy)
+
+    def pretrained_parts(self) -> dict[str, str | None]:
+        """The name and the hash of each frozen network that looks at the picture."""
+        makers = filter(None, (self.stand_in or self.extractor, self.image_tokens))
+        named = (maker.unpinned() for maker in makers if "network" in maker.settings)
+        return {maker.settings["network"]: maker.weights_sha256 for maker in named}
+
     def scores_of(self, logits: "Tensor") -> "Tensor":
         return logits.softmax(1) if self.train.get("loss") == "softmax" else logits.sigmoid()
 
     def require_word_width(self, width: int) -> None:
-        if width != self.sizes.word_width:
+        if width != self.sizes.word_width and not self.question_encoder:
             raise InputError(
                 f"vocab.width is {width}, but the word vectors of train.init_from are "
                 f"{self.sizes.word_width} wide"

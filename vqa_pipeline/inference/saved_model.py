@@ -9,22 +9,32 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
+from vqa_pipeline.batching.question_encoder import ImageTokens, QuestionEncoder, question_encoder
 from vqa_pipeline.batching.text_encoder import TextEncoder
-from vqa_pipeline.batching.texts import TextReader
+from vqa_pipeline.batching.texts import TextReader, Texts
 from vqa_pipeline.errors import InputError
+from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.inference.manifest import MANIFEST_FILE, VERSION, ModelManifest, read_manifest
+from vqa_pipeline.inference.manifest import (
+    MANIFEST_FILE,
+    QUESTION_ENCODER_FOLDER,
+    TEXT_ENCODER_FOLDER,
+    VERSION,
+    ModelManifest,
+    read_manifest,
+)
 from vqa_pipeline.io.checksums import BLANK
 from vqa_pipeline.io.files import fill_folder, write_checksummed
+from vqa_pipeline.io.hub import Pretrained, copy_model
 from vqa_pipeline.io.parquet import read_table, write_table
 from vqa_pipeline.io.paths import TRAINED_ON_FILE
 from vqa_pipeline.io.weights import read_weights, write_weights
 from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.custom_code import CustomCode
 from vqa_pipeline.models.nn.layers import Network
-from vqa_pipeline.models.settings import NAMES, ModelSettings
+from vqa_pipeline.models.settings import NAMES, TEXT_ENCODER, ModelSettings
 
-CODE_FOLDER, ENCODER_FOLDER = "code", "text_encoder"
+CODE_FOLDER = "code"
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class SavedModel:
     network: Network
     trained_on: pa.Table  # see evaluation/controls.py
     encoder: TextEncoder | None = None
+    question_encoder: QuestionEncoder | None = None
 
     @classmethod
     def load(cls, folder: Path, code: str | None = None) -> "SavedModel":
@@ -50,14 +61,26 @@ class SavedModel:
             network.load_state_dict(weights)
         except RuntimeError as error:
             raise InputError(f"the weights in {folder} do not fit the model: {error}") from None
-        encoder = _encoder(folder, settings, manifest)
-        return cls(manifest, network.eval(), read_table(folder / TRAINED_ON_FILE), encoder)
+        encoder, asking = _encoder(folder, settings, manifest), manifest.question_model(folder)
+        trained_on = read_table(folder / TRAINED_ON_FILE)
+        return cls(
+            manifest,
+            network.eval(),
+            trained_on,
+            encoder,
+            question_encoder(asking) if asking else None,
+        )
 
     def save(self, folder: Path, with_encoder: bool = False) -> None:
         """File by file, so that whatever else is in the folder stays."""
-        weights, encoder = write_weights(folder, self.network), self.encoder
-        kept = encoder.files if encoder and (with_encoder or encoder.is_carried) else []
-        fill_folder(folder / ENCODER_FOLDER, {file.name: file.read_bytes() for file in kept})
+        weights = write_weights(folder, self.network)
+        encoders = {
+            TEXT_ENCODER_FOLDER: self.encoder,
+            QUESTION_ENCODER_FOLDER: self.question_encoder,
+        }
+        for name, encoder in encoders.items():
+            is_copied = encoder and (with_encoder or encoder.model.is_carried)
+            copy_model(encoder.model if encoder and is_copied else None, folder / name)
         fill_folder(folder / CODE_FOLDER, {n: s.encode() for n, s in self.manifest.code.items()})
         write_table(folder / TRAINED_ON_FILE, self.trained_on)
         changes = {"version": VERSION, "weights_sha256": weights, "checksum": BLANK}
@@ -70,8 +93,27 @@ class SavedModel:
             self.network.settings, manifest.max_tokens, self.encoder, manifest.description_words
         )
 
-    def require_extractor_of(self, store: FeatureStore) -> None:
-        ours, theirs = self.manifest.extractor.unpinned(), store.manifest.extractor.unpinned()
+    def states(self, table: pa.Table, pictures: ImageTokens | None, keep: bool) -> Texts | None:
+        """What its question encoder, if it has one, makes of the table's questions."""
+        if not (self.question_encoder and len(table)):
+            return None
+        questions = table["question"].to_pylist()
+        return self.question_encoder.states(questions, self.manifest.max_tokens, pictures, keep)
+
+    def tokens_for(self, table: pa.Table, store: FeatureStore | None) -> ImageTokens | None:
+        """Its pictures' tokens, if the question encoder attends to them."""
+        if not self.manifest.image_tokens:
+            return None
+        if store is None:
+            raise InputError("the model's question encoder needs the pictures' tokens")
+        self.require_extractor_of(store, self.manifest.image_tokens)
+        return ImageTokens.in_store(store, table["image_id"].to_pylist())
+
+    def require_extractor_of(self, store: FeatureStore, own: ExtractorId | None = None) -> None:
+        ours, theirs = (
+            (own or self.manifest.extractor).unpinned(),
+            store.manifest.extractor.unpinned(),
+        )
         differing = [
             name for name in ours.__struct_fields__ if getattr(ours, name) != getattr(theirs, name)
         ]
@@ -101,12 +143,5 @@ def _own_class(
 def _encoder(folder: Path, settings: ModelSettings, manifest: ModelManifest) -> TextEncoder | None:
     if not (name := settings.pretrained_encoder) or not manifest.text_encoder:
         return None
-    if (folder / ENCODER_FOLDER / "config.json").exists():
-        encoder = TextEncoder(name, folder / ENCODER_FOLDER, manifest.text_encoder.revision)
-        encoder.is_carried = True
-        if encoder.identity == manifest.text_encoder:  # or `dvc checkout` has left another run's
-            return encoder
-    encoder = TextEncoder.named(name, manifest.text_encoder.revision)
-    if encoder.identity.sha256 != manifest.text_encoder.sha256:
-        raise InputError(f"{encoder.folder} is not the text encoder that {folder} was trained with")
-    return encoder
+    copy = folder / TEXT_ENCODER_FOLDER
+    return TextEncoder(Pretrained.restored(TEXT_ENCODER, name, manifest.text_encoder, copy))

@@ -39,7 +39,7 @@ def hash_code(*parts: str) -> str:
 
 def hash_files(paths: Sequence[str | Path], subject: str, place: str = "") -> list[str]:
     """The SHA-256 of each file, remembered in a list named after `subject` and `place`."""
-    states = [_state(path) for path in paths]
+    states = [file_state(path) for path in paths]
     return remembered(states, lambda index: hash_file(paths[index]), subject, place)
 
 
@@ -47,12 +47,13 @@ def remembered_for_file(
     path: Path, names: Sequence[str], digest: Callable[[str], str], subject: str
 ) -> list[str]:
     """`digest` of each name within an archive, remembered until the archive changes."""
-    state = _state(path)
+    state = file_state(path)
     states = [state and f"{state} {name}" for name in names]
     return remembered(states, lambda index: digest(names[index]), subject, str(path))
 
 
-def _state(path: str | Path) -> str | None:
+def file_state(path: str | Path) -> str | None:
+    """What changes whenever the file does, or None if it is too fresh to tell."""
     stat = os.stat(path)
     if stat.st_ctime_ns > time.time_ns() - SETTLING_NS:
         return None

@@ -10,6 +10,8 @@ PROJECT = PACKAGE / "project" if IS_WHEEL else PACKAGE.parent  # holds dvc.yaml 
 CHECKPOINTS = "checkpoints"  # within the kept work
 WEIGHTS_FILE, TRAINED_ON_FILE = "weights.safetensors", "trained_on.parquet"
 DETECTOR_FILES = ("detector.json", WEIGHTS_FILE)
+VISION_ENCODER_FOLDER = "encoder"  # among an exported extractor's files
+IMAGE_TOKENS = Path("data/image_tokens")  # the store that a question encoder attends to
 CAPTIONER_FILES = ("captioner.json", WEIGHTS_FILE, TRAINED_ON_FILE)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from vqa_pipeline.models.nn.counting import OBJECTS, Counting
+from vqa_pipeline.models.nn.inputs import States
 from vqa_pipeline.models.nn.kernels import Dropout, run_rnn_unpadded
 from vqa_pipeline.models.nn.layers import Network, NormedLinear, RegionFeatures
 from vqa_pipeline.models.nn.packing import Batch, Packing
@@ -21,8 +22,8 @@ class Ban(Network):
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         d = settings.width
-        self.embedding = TwoEmbeddings(sizes)
-        self.rnn = nn.GRU(2 * sizes.word_width, d, batch_first=True)
+        self.embedding = States(settings, sizes) if sizes.state_width else TwoEmbeddings(sizes)
+        self.rnn = nn.GRU(sizes.state_width or 2 * sizes.word_width, d, batch_first=True)
         self.regions = RegionFeatures(settings, sizes)
         self.attention = BilinearAttention(settings, sizes)
         self.counting = Counting() if settings.ban.counting else None
@@ -35,9 +36,8 @@ class Ban(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         words, regions = batch.words, batch.regions
-        x = words.pack(
-            [run_rnn_unpadded(self.rnn, self.embedding(batch.token_ids), words.mask)]
-        )  # [T, d]
+        states = run_rnn_unpadded(self.rnn, self.embedding(batch.tokens), words.mask)
+        x = words.pack([states])  # [T, d]
         v = self.regions(batch)
         logits = self.attention(v, regions, x, words)  # each [G, g, V, Q]
         maps = [group.flatten(2).softmax(-1).view_as(group) for group in logits]

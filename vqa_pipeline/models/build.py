@@ -20,6 +20,6 @@ def build_network(
         return CustomModel(settings, sizes, own, vectors)
     network = resolve_name(f"{__package__}.{settings.declaration.network}")(settings, sizes)
     for name, tensor in network.state_dict().items():
-        if vectors is not None and name.startswith("embedding."):
+        if vectors is not None and name.startswith("embedding.") and not sizes.state_width:
             tensor.copy_(vectors)
     return network

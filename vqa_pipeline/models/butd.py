@@ -12,6 +12,7 @@ B is the batch size, R the number of region rows, F the feature width and d the 
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_pipeline.models.nn.inputs import word_vectors
 from vqa_pipeline.models.nn.kernels import Dropout, linear, run_rnn_unpadded
 from vqa_pipeline.models.nn.layers import (
     Network,
@@ -29,8 +30,10 @@ class Butd(Network):
         super().__init__(settings, sizes)
         d, q_width, v_width = settings.width, settings.lstm_width, sizes.feature_width
         is_original = settings.butd.variant == "original"
-        self.embedding = nn.Embedding(sizes.words, sizes.word_width)
-        self.rnn = (nn.GRU if is_original else nn.LSTM)(sizes.word_width, q_width, batch_first=True)
+        self.embedding = word_vectors(settings, sizes)
+        self.rnn = (nn.GRU if is_original else nn.LSTM)(
+            sizes.token_width, q_width, batch_first=True
+        )
         self.regions = RegionFeatures(settings, sizes)
         attention = ProductAttention if is_original else ConcatenationAttention
         self.attention = attention(v_width, q_width, d, settings.dropout)
@@ -45,9 +48,7 @@ class Butd(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         is_word = batch.words.mask
-        q = last_state(
-            run_rnn_unpadded(self.rnn, self.embedding(batch.token_ids), is_word), is_word
-        )
+        q = last_state(run_rnn_unpadded(self.rnn, self.embedding(batch.tokens), is_word), is_word)
         v = self.regions(batch)  # [R, F]
         scores = self.attention(v, q, batch.regions)  # [R, 1]
         attended = attention_pool(scores, v, batch.regions, self.show_regions).squeeze(1)  # [B, F]

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 
 MCAN = {"question_slots": 0, "region_slots": 0, "levels": "last"}
 FIXED = {"mcan": MCAN}  # values that a name stands for, whatever the section says
-USUAL = "dropout fused_width box_geometry"
-TRANSFORMER = "width heads encoder_layers decoder_layers feed_forward_width lstm_width pool_width"
+FROZEN = " standardise input_dropout"  # for whatever reads features or states
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,21 @@ class Declaration:
     pools_text: bool = False  # into one row, the mean of the tokens'
 
 
+def _words(settings: "ModelSettings") -> str:
+    """For whatever reads the question word by word."""
+    return " question_encoder" + f" question_image_size{FROZEN}" * bool(settings.question_encoder)
+
+
+def _usual(settings: "ModelSettings", others: str) -> str:
+    return f"dropout fused_width box_geometry {others}{FROZEN}{_words(settings)}"
+
+
+def _transformer(settings: "ModelSettings", others: str = "") -> Declaration:
+    layers = "width heads encoder_layers decoder_layers feed_forward_width pool_width"
+    own = f"{layers} answer_embeddings {others}" + " lstm_width" * (not settings.question_encoder)
+    return Declaration("cross_memory:CrossMemoryModel", _usual(settings, own))
+
+
 def _rada(settings: "ModelSettings") -> Declaration:
     own = settings.rada
     has_product = (own.spatial and own.semantic) or (own.entities and own.relations)
@@ -33,7 +47,8 @@ def _rada(settings: "ModelSettings") -> Declaration:
         "rada:Rada",
         "dropout fused_width width heads lstm_width pool_width classifier_dropout "
         "rada.spatial rada.semantic rada.entities rada.relations rada.guided"
-        + " box_geometry" * own.spatial
+        + _words(settings)
+        + f" box_geometry{FROZEN}" * own.spatial
         + " text_encoder descriptions rada.description_tokens" * own.semantic
         + " rada.rank" * has_product,
         "model.rada.spatial is true" if own.spatial else None,
@@ -48,7 +63,8 @@ def _joint(settings: "ModelSettings") -> Declaration:
     return Declaration(
         "joint:Joint",
         "dropout fused_width width classifier_dropout joint.inputs"
-        + " box_geometry" * (own.inputs != "question")
+        + f" box_geometry{FROZEN}" * (own.inputs != "question")
+        + _words(settings) * (question == "lstm")
         + " joint.fusion" * (own.inputs == "both")
         + " joint.question" * bool(question)
         + " lstm_width" * (question in ("lstm", "gru"))
@@ -59,25 +75,23 @@ def _joint(settings: "ModelSettings") -> Declaration:
 
 
 MODELS: dict[str, Callable[["ModelSettings"], Declaration]] = {
-    "cross_memory": lambda _: Declaration(
-        "cross_memory:CrossMemoryModel", f"{USUAL} {TRANSFORMER} question_slots region_slots levels"
-    ),
-    "mcan": lambda _: Declaration("cross_memory:CrossMemoryModel", f"{USUAL} {TRANSFORMER}"),
+    "cross_memory": lambda settings: _transformer(settings, "question_slots region_slots levels"),
+    "mcan": _transformer,
     "rada": _rada,
     "joint": _joint,
-    "butd": lambda _: Declaration(
-        "butd:Butd", f"{USUAL} width lstm_width classifier_dropout butd.variant"
+    "butd": lambda settings: Declaration(
+        "butd:Butd", _usual(settings, "width lstm_width classifier_dropout butd.variant")
     ),
-    "mfh": lambda _: Declaration(
-        "mfh:Mfh", f"{USUAL} lstm_width pool_width mfh.factors mfh.glimpses"
+    "mfh": lambda settings: Declaration(
+        "mfh:Mfh", _usual(settings, "lstm_width pool_width mfh.factors mfh.glimpses")
     ),
     "ban": lambda settings: Declaration(
         "ban:Ban",
-        f"{USUAL} width classifier_dropout ban.glimpses ban.counting",
+        _usual(settings, "width classifier_dropout ban.glimpses ban.counting"),
         "model.ban.counting is true" if settings.ban.counting else None,
     ),
-    "counter": lambda _: Declaration(
-        "counter:Counter", f"{USUAL} width lstm_width", "model.name is counter"
+    "counter": lambda settings: Declaration(
+        "counter:Counter", _usual(settings, "width lstm_width"), "model.name is counter"
     ),
 }
 CUSTOM = Declaration("custom:CustomModel", "options")

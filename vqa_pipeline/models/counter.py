@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_pipeline.models.nn.counting import OBJECTS, Counting
+from vqa_pipeline.models.nn.inputs import word_vectors
 from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn_unpadded
 from vqa_pipeline.models.nn.layers import (
     Network,
@@ -26,8 +27,8 @@ class Counter(Network):
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         d, q_width, fused = settings.width, settings.lstm_width, settings.fused_width
-        self.embedding = nn.Embedding(sizes.words, sizes.word_width)
-        self.rnn = nn.GRU(sizes.word_width, q_width, batch_first=True)
+        self.embedding = word_vectors(settings, sizes)
+        self.rnn = nn.GRU(sizes.token_width, q_width, batch_first=True)
         self.regions = RegionFeatures(settings, sizes)
         self.dropout = Dropout(settings.dropout)
         self.attend_regions = Linear(sizes.feature_width, d, bias=False)
@@ -47,7 +48,7 @@ class Counter(Network):
     def forward(self, batch: Batch) -> Tensor:
         drop, regions = self.dropout, batch.regions
         states = run_rnn_unpadded(
-            self.rnn, drop(self.embedding(batch.token_ids)).tanh(), batch.words.mask
+            self.rnn, drop(self.embedding(batch.tokens)).tanh(), batch.words.mask
         )
         q = last_state(states, batch.words.mask)
         v = functional.normalize(self.regions(batch))  # [R, F]

@@ -11,8 +11,10 @@ the number of word rows, R of region rows, d the width, h the heads, and N the e
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn, working_type
+from vqa_pipeline.models.nn.inputs import Features, word_vectors
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn
 from vqa_pipeline.models.nn.layers import BoxGeometry, Mlp, Network, attention, attention_pool
+from vqa_pipeline.models.nn.meanings import AnswerMeanings
 from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -22,10 +24,13 @@ NORM_EPSILON = 1e-6
 class CrossMemoryModel(Network):
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        d, lstm_width = settings.width, settings.lstm_width
-        self.embedding = nn.Embedding(sizes.words, sizes.word_width)
-        self.lstm = nn.LSTM(sizes.word_width, lstm_width, batch_first=True)
-        self.project_words = nn.Identity() if lstm_width == d else Linear(lstm_width, d)
+        d = settings.width
+        self.embedding = word_vectors(settings, sizes)
+        # A question encoder's states have their context already, and so replace the LSTM's.
+        is_encoded, width = bool(sizes.state_width), sizes.state_width or settings.lstm_width
+        self.lstm = None if is_encoded else nn.LSTM(sizes.word_width, width, batch_first=True)
+        self.project_words = nn.Identity() if width == d and not is_encoded else Linear(width, d)
+        self.features = Features(settings, sizes)
         self.project_regions = Linear(sizes.feature_width, d)
         self.project_boxes = BoxGeometry(d) if settings.box_geometry else None
         self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
@@ -35,18 +40,22 @@ class CrossMemoryModel(Network):
         self.pool_regions = AttentionPool(settings)
         self.fused_norm = nn.LayerNorm(settings.fused_width, NORM_EPSILON)
         self.classifier = Linear(settings.fused_width, sizes.answers)
+        self.meanings = AnswerMeanings(settings, sizes) if sizes.embeds_answers else None
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits [B, answers]. Their sigmoid is each answer's score."""
-        states = run_rnn(self.lstm, self.embedding(batch.token_ids))
-        x = self.project_words(batch.words.pack([states]))  # [T, d]
+        if self.lstm is None:
+            x = self.embedding(batch.words.pack([batch.tokens]))
+        else:
+            x = batch.words.pack([run_rnn(self.lstm, self.embedding(batch.tokens))])
+        x = self.project_words(x)  # [T, d]
         outputs = []
         for layer in self.encoder:
             x = layer(x, batch.words)
             outputs.append(x)
         levels = torch.stack(outputs if self.all_levels else [x], dim=1)  # [T, N, d]
 
-        y = self.project_regions(batch.features.to(working_type(batch.features)))  # [R, d]
+        y = self.project_regions(self.features(batch))  # [R, d]
         if self.project_boxes is not None:
             y = y + self.project_boxes(batch.boxes)
         for layer in self.decoder:
@@ -54,7 +63,10 @@ class CrossMemoryModel(Network):
 
         question = self.pool_words(x, batch.words, self.show_words)
         picture = self.pool_regions(y, batch.regions, self.show_regions)
-        return self.classifier(self.fused_norm(question + picture))  # eq. 12
+        fused = self.fused_norm(question + picture)  # eq. 12
+        if self.meanings is None:
+            return self.classifier(fused)
+        return self.classifier(fused) + self.meanings(fused, self.features.pooled(batch))
 
 
 class EncoderLayer(nn.Module):

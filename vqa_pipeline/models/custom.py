@@ -41,7 +41,7 @@ class CustomModel(Network):
             for rows in (batch.features, batch.boxes)
         )
         with available_lstm_kernel():
-            logits = self.module(batch.token_ids, batch.words.mask, features, boxes, is_region)
+            logits = self.module(batch.tokens, batch.words.mask, features, boxes, is_region)
         expected = [len(is_region), self.sizes.answers]
         found = list(logits.shape) if torch.is_tensor(logits) else f"a {type(logits).__name__}"
         if found != expected:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_pipeline.models.nn.inputs import word_vectors
 from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn
 from vqa_pipeline.models.nn.layers import (
     Network,
@@ -32,8 +33,8 @@ class Joint(Network):
         own, d, state = settings.joint, settings.width, settings.lstm_width
         if own.inputs != "picture":
             if own.question == "lstm":
-                self.embedding = nn.Embedding(sizes.words, sizes.word_width)
-                self.lstm = nn.LSTMCell(sizes.word_width, state)
+                self.embedding = word_vectors(settings, sizes)
+                self.lstm = nn.LSTMCell(sizes.token_width, state)
             elif own.question == "gru":
                 self.rnn = nn.GRU(sizes.text_width, state, batch_first=True)
             widths = {"lstm": 2 * state, "gru": state, "mean": sizes.text_width}
@@ -69,7 +70,7 @@ class Joint(Network):
 
     def _last_cell_and_hidden_state(self, batch: Batch) -> Tensor:
         """Word by word, since nn.LSTM would give the cell only after the padding."""
-        vectors, is_word = self.embedding(batch.token_ids).tanh(), batch.words.mask
+        vectors, is_word = self.embedding(batch.tokens).float().tanh(), batch.words.mask
         state = vectors.new_zeros(len(vectors), 2 * self.lstm.hidden_size)
         for vector, is_real in zip(vectors.unbind(1), is_word.unbind(1), strict=True):
             stepped = torch.cat(self.lstm(vector, state.chunk(2, dim=1)), dim=1)

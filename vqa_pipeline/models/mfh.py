@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_pipeline.models.nn.inputs import word_vectors
 from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn
 from vqa_pipeline.models.nn.layers import (
     Mlp,
@@ -26,8 +27,8 @@ class Mfh(Network):
         super().__init__(settings, sizes)
         g, o, rate = settings.mfh.glimpses, settings.fused_width, settings.dropout
         q_width, v_width = g * settings.lstm_width, sizes.feature_width
-        self.embedding = nn.Embedding(sizes.words, sizes.word_width)
-        self.rnn = nn.LSTM(sizes.word_width, settings.lstm_width, batch_first=True)
+        self.embedding = word_vectors(settings, sizes)
+        self.rnn = nn.LSTM(sizes.token_width, settings.lstm_width, batch_first=True)
         self.regions = RegionFeatures(settings, sizes)
         self.dropout = Dropout(rate)
         self.pool_words = Mlp(settings.lstm_width, settings.pool_width, g, rate)
@@ -40,7 +41,7 @@ class Mfh(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         words, regions = batch.words, batch.regions
-        states = run_rnn(self.rnn, self.dropout(self.embedding(batch.token_ids)))
+        states = run_rnn(self.rnn, self.dropout(self.embedding(batch.tokens)))
         x = self.dropout(words.pack([states]))  # [T, LSTM width]
         q = attention_pool(self.pool_words(x), x, words, self.show_words).flatten(1)
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_pipeline.models.nn.inputs import word_vectors
 from vqa_pipeline.models.nn.kernels import Dropout, Linear, run_rnn, working_type
 from vqa_pipeline.models.nn.layers import (
     Mlp,
@@ -33,8 +34,8 @@ class Rada(Network):
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         own, d = settings.rada, settings.width
-        self.embedding = nn.Embedding(sizes.words, sizes.word_width)
-        self.lstm = nn.LSTM(sizes.word_width, settings.lstm_width, batch_first=True)
+        self.embedding = word_vectors(settings, sizes)
+        self.lstm = nn.LSTM(sizes.token_width, settings.lstm_width, batch_first=True)
         self.project_words = Linear(settings.lstm_width, d)
         self.entities = Pool(settings) if own.entities else None
         self.relations = Relations(settings, Pool(settings)) if own.relations else None
@@ -56,7 +57,7 @@ class Rada(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         own, words, regions = self.settings.rada, batch.words, batch.regions
-        states = run_rnn(self.lstm, self.embedding(batch.token_ids))  # eq. 4
+        states = run_rnn(self.lstm, self.embedding(batch.tokens))  # eq. 4
         x = standardise(self.project_words(words.pack([states])))
         first, *others = (branch for branch in (self.entities, self.relations) if branch)
         question = self.question_fusion(

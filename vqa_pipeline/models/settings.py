@@ -10,9 +10,10 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.models.catalogue import CUSTOM, FIXED, MCAN, MODELS, Declaration
 from vqa_pipeline.params import Rate, Settings, leaves
 
+QUESTION_ENCODER, TEXT_ENCODER = "model.question_encoder", "model.text_encoder"
 NAMES = tuple(MODELS)
 # What the section still decides when a saved model gives the shape.
-FREE_IN_FINE_TUNING = {"dropout", "classifier_dropout", "descriptions"}
+FREE_IN_FINE_TUNING = {"dropout", "input_dropout", "classifier_dropout", "descriptions"}
 CUSTOM_MODEL = re.compile(r"(?P<file>.+?)(\.py)?:(?P<name>[^\W\d]\w*)")
 NO_LABELS = (
     "model.descriptions is labels, but these features have no object names. Use a detector's "
@@ -74,6 +75,11 @@ class ModelSettings(Settings):
     pool_width: PositiveInt
     fused_width: PositiveInt
     dropout: Rate
+    question_encoder: str | None = None
+    question_image_size: Annotated[int, Field(ge=64, le=496)] | None = None
+    answer_embeddings: bool = False
+    standardise: bool = False
+    input_dropout: Rate = 0.0
     classifier_dropout: Rate = 0.0
     text_encoder: str = "google-bert/bert-base-uncased"
     descriptions: Literal["labels", "file", "captions"] = "labels"
@@ -151,6 +157,18 @@ class ModelSettings(Settings):
         return self.text_encoder if self.text and self.text_encoder != "learned" else None
 
     @property
+    def encodes_questions_with(self) -> str | None:
+        return self.question_encoder if self.reads("question_encoder") else None
+
+    @property
+    def encoders(self) -> dict[str, str | None]:
+        """By parameter, the pretrained models that it reads."""
+        return {
+            TEXT_ENCODER: self.pretrained_encoder,
+            QUESTION_ENCODER: self.encodes_questions_with,
+        }
+
+    @property
     def need_for_boxes(self) -> str | None:
         has_geometry = self.box_geometry and self.reads("box_geometry")
         return "model.box_geometry is true" if has_geometry else self.declaration.needs_boxes
@@ -172,3 +190,10 @@ class Sizes:
     answers: int
     text_width: int = 0  # of a pretrained encoder's vectors
     description_words: int = 0  # for a learned one
+    state_width: int = 0  # of a question encoder's states
+    has_pooled: bool = False  # whether a picture's first region is an embedding of the whole
+    embeds_answers: bool = False  # in the space of that embedding
+
+    @property
+    def token_width(self) -> int:
+        return self.state_width or self.word_width

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,13 @@ from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.faster_rcnn.settings import DetectorSettings
 from vqa_pipeline.extractors.settings import SOURCES, FeatureSettings, Source
-from vqa_pipeline.features.import_formats import list_feature_files
 from vqa_pipeline.features.layout import ExtractorId
 from vqa_pipeline.inference.manifest import DETECTOR_FOLDER, manifest_of, read_manifest
-from vqa_pipeline.io.hub import encoder_files, local_encoder
+from vqa_pipeline.io.hub import Pretrained, local_files
 from vqa_pipeline.io.paths import workspace_root
 from vqa_pipeline.io.resources import Input
 from vqa_pipeline.models.custom_code import CustomCode
-from vqa_pipeline.models.settings import NO_LABELS, ModelSettings
+from vqa_pipeline.models.settings import NO_LABELS, QUESTION_ENCODER, TEXT_ENCODER, ModelSettings
 from vqa_pipeline.pipeline.presets import check_params
 from vqa_pipeline.text.settings import VocabSettings
 from vqa_pipeline.training.settings import TrainSettings
@@ -36,10 +35,23 @@ class Sources:
     files: dict[str, Callable[[], list[Input]]]  # by subject; listing some needs them to be here
     pictures: list[Input]  # folders and zips, and any captions, which later stages stamp
     note: str
+    question_encoder: str | None  # if it may look at the pictures
+    question_image_size: int | None
+    initial: Input | None
 
     @property
     def features(self) -> Source:
         return SOURCES[self.kind]
+
+    def question_tower(self) -> Pretrained | None:
+        """The question encoder, if it attends to tokens that its own vision tower must make."""
+        if not self.question_encoder:
+            return None
+        if self.initial:
+            model = read_manifest(self.initial.path()).question_model(self.initial.path())
+        else:
+            model = Pretrained.named(QUESTION_ENCODER, self.question_encoder)
+        return model if model and model.asks_pictures else None
 
     def inputs(self) -> list[Input]:
         return [*(file for listed in self.files.values() for file in listed()), *self.pictures]
@@ -65,6 +77,10 @@ def resolve_sources(params: dict[str, Any]) -> Sources:
 
     made_by = ("saved" if saved else detector.source) if source.needs_detector else None
     is_trained, is_published = made_by == "train", made_by not in (None, "train", "saved")
+    shape = read_manifest(initial.path()).settings if initial else model
+    asking, sees = shape.encodes_questions_with, source.reads_pictures and not source.is_blind
+    if asking and not sees:
+        note += f"\nThe features are `{kind}`, so {asking} reads the questions without the pictures"
     files: dict[str, Callable[[], list[Input]]] = {
         "questions": dataset.question_files,
         "vectors": vocab.vector_files,
@@ -72,18 +88,22 @@ def resolve_sources(params: dict[str, Any]) -> Sources:
         "model": lambda: model_inputs(model),
         "boxes": lambda: [detector.box_input("annotations", dataset)] if is_trained else [],
         "checkpoint": detector.checkpoint_files if is_published else list,
-        "features": list if source.reads_pictures else lambda: list_feature_files(features.files),
+        "features": list if saved else partial(source.files, features),
+        "question encoder": partial(local_files, QUESTION_ENCODER, None if initial else asking),
     }
     pictures = [detector.box_input("images", dataset)] if is_trained else []
     if source.reads_pictures or model.descriptions == "captions":
-        splits = ["train", "val", "test"] if dataset.format == "table" else dataset.splits()
+        splits = ["train", "val", "test"] if dataset.is_table else dataset.splits()
         pictures += [place for split in splits for place in dataset.images(split)]
     if model.descriptions == "captions":
         pictures += CaptionSettings.read(params).inputs()
         if not model.description_source:
             note += f"\n{model.name} reads no description, so the captioner runs in vain"
     folder = (initial.path() if initial else Path()) / DETECTOR_FOLDER
-    return Sources(kind, made_by, saved, folder, files, pictures, note.strip())
+    looking, size = (asking, shape.question_image_size) if asking and sees else (None, None)
+    return Sources(
+        kind, made_by, saved, folder, files, pictures, note.strip(), looking, size, initial
+    )
 
 
 def protect_from_stages(inputs: Sequence[Input]) -> None:
@@ -115,5 +135,4 @@ def model_inputs(settings: ModelSettings) -> list[Input]:
     if settings.is_custom:
         files = CustomCode.named(settings.name).files().items()
         return [Input("model.name", str(path), telling_name=name) for name, path in files]
-    folder = settings.pretrained_encoder and local_encoder(settings.pretrained_encoder)
-    return [Input("model.text_encoder", str(f)) for f in encoder_files(folder)] if folder else []
+    return local_files(TEXT_ENCODER, settings.pretrained_encoder)

@@ -87,7 +87,10 @@ def _answering(params: dict[str, Any]) -> dict[str, Parts]:
         "build_vocab": of("vectors"),
         "detector": of("checkpoint") | saved | {"detector.source": lambda: sources().detector},
         "extract_features": of("features") | saved | {"features.source": lambda: sources().kind},
-        "train": of("initial model", "model"),
+        "extract_tokens": of("question encoder", "initial model")
+        | {"model.question_encoder": lambda: sources().question_encoder}
+        | {"model.question_image_size": lambda: sources().question_image_size},
+        "train": of("initial model", "model", "question encoder"),
     }
 
 

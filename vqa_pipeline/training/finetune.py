@@ -1,7 +1,7 @@
 """The network that training starts from: fresh, or carried over from a saved model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ PARTS = {
     "encoder": ("encoder",),
     "decoder": ("decoder",),
     "pooling": ("pool_words", "pool_regions", "fused_norm"),
-    "classifier": ("classifier",),
+    "classifier": ("classifier", "meanings"),
 }
 
 
@@ -31,10 +31,18 @@ class Vocabularies:
     vectors: Tensor  # [words, width]
     answers: list[str]
     description_words: list[str] = field(default_factory=list)
+    answer_embeddings: Tensor | None = None  # [answers, feature width]
 
-    def sizes(self, feature_width: int, text_width: int) -> Sizes:
+    def resized(self, sizes: Sizes) -> Sizes:
         (words, width), described = self.vectors.shape, len(self.description_words)
-        return Sizes(words, width, feature_width, len(self.answers), text_width, described)
+        return replace(
+            sizes,
+            words=words,
+            word_width=width,
+            answers=len(self.answers),
+            description_words=described,
+            embeds_answers=self.answer_embeddings is not None,
+        )
 
 
 def transfer_settings(saved: SavedModel, given: ModelSettings) -> ModelSettings:
@@ -53,8 +61,7 @@ def transfer_network(saved: SavedModel, settings: ModelSettings, new: Vocabulari
             raise InputError("train.init_from is your own model, so its vocabularies cannot change")
         saved.network.settings = settings
         return saved.network
-    sizes = new.sizes(manifest.sizes.feature_width, manifest.sizes.text_width)
-    network = build_network(settings, sizes, new.vectors)
+    network = build_network(settings, new.resized(manifest.sizes), new.vectors)
     old, fresh = saved.network.state_dict(), network.state_dict()
     fresh["classifier.bias"].fill_(old["classifier.bias"].mean())  # as likely as the usual answer
     by_string = {
@@ -62,6 +69,10 @@ def transfer_network(saved: SavedModel, settings: ModelSettings, new: Vocabulari
         "description.embedding": (manifest.description_words, new.description_words),
         "classifier": (manifest.answers, new.answers),
     }
+    if manifest.question_encoder:  # its `embedding` holds statistics, and no row for each word
+        del by_string["embedding"]
+    if "meanings.answers" in fresh:
+        old["meanings.answers"] = fresh["meanings.answers"]
     if "classifier.gain" in old:  # the norm is of all rows, so the gain goes into them
         weight = old["classifier.weight"]
         old["classifier.weight"] = weight * old["classifier.gain"] / weight.norm()
@@ -91,7 +102,8 @@ def freeze(network: Network, parts: Sequence[str]) -> None:
     modules = network.module if isinstance(network, CustomModel) else network
     for part in parts:
         held = [w for name, w in modules.named_parameters() if name.split(".")[0] in PARTS[part]]
-        if not held:
+        is_frozen_already = network.sizes.state_width and part in ("embedding", "lstm")
+        if not (held or is_frozen_already):
             raise InputError(f"train.freeze names {part}, which {network.settings.name} has not")
         for weights in held:
             weights.requires_grad = False

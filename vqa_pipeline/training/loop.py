@@ -53,7 +53,8 @@ def train(
     try:
         if isinstance(take, CapturedStep):
             take.check(list(islice(batches(1, 0), CHECKED_STEPS)))
-        epochs = Epochs(step, take, settings, steps, batches, checkpoint)
+        patience = settings.patience if validate else None
+        epochs = Epochs(step, take, settings, steps, batches, checkpoint, patience)
         return epochs.run(lambda: {"val_accuracy": validate()} if validate else {}, "train")
     except torch.OutOfMemoryError:
         raise InputError(

@@ -1,11 +1,12 @@
 """The `train` section. A default is what a params.yaml without that key means."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from vqa_pipeline.io.resources import Input
-from vqa_pipeline.params import Precision, Settings, Split
+from vqa_pipeline.params import Precision, Rate, Settings, Split
 
 Part = Literal["embedding", "lstm", "regions", "encoder", "decoder", "pooling", "classifier"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -23,7 +24,7 @@ class Optimisation(Settings):
     precision: Precision
     seed: Annotated[int, Field(ge=0, lt=2**63)]
 
-    def rate_in(self, epoch: int) -> float:
+    def rate_in(self, epoch: int, share_done: float = 0.5) -> float:
         """Epochs count from 1."""
         return self.learning_rate * self.decay ** (epoch - 1)
 
@@ -38,12 +39,21 @@ class TrainSettings(Optimisation):
     optimiser: Literal["adam", "adamax"] = "adam"
     warmup_epochs: NonNegativeInt
     decay_after: list[PositiveInt]
+    schedule: Literal["steps", "cosine"] = "steps"
+    label_smoothing: Rate = 0.0
+    patience: PositiveInt | None = None
 
     def initial_model(self) -> Input | None:
         return Input("train.init_from", self.init_from) if self.init_from else None
 
-    def rate_in(self, epoch: int) -> float:
-        """MCAN's stepped schedule."""
+    def rate_in(self, epoch: int, share_done: float = 0.5) -> float:
+        """MCAN's stepped schedule, or a straight climb and then half a cosine down to 0."""
+        if self.schedule == "cosine":
+            since_peak = epoch - 1 + share_done - self.warmup_epochs
+            if since_peak < 0:
+                return self.learning_rate * (1 + since_peak / self.warmup_epochs)
+            angle = math.pi * since_peak / (self.epochs - self.warmup_epochs)
+            return self.learning_rate * (1 + math.cos(angle)) / 2
         warm_up = min(1, epoch / (self.warmup_epochs + 1))
         decays = sum(epoch > last for last in self.decay_after)
         return self.learning_rate * warm_up * self.decay**decays

@@ -13,14 +13,18 @@ import torch
 
 from vqa_pipeline.batching.descriptions import given_descriptions, texts_to_read
 from vqa_pipeline.batching.loader import Examples, Targets
-from vqa_pipeline.batching.text_encoder import TextEncoder
 from vqa_pipeline.batching.texts import list_description_words
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.evaluation.accuracy import Scorer
 from vqa_pipeline.evaluation.controls import join_fingerprints
 from vqa_pipeline.evaluation.scores import is_all_trained_on
 from vqa_pipeline.features.reader import FeatureStore
-from vqa_pipeline.inference.classifier import Classifier, fingerprints, require_boxes
+from vqa_pipeline.inference.classifier import (
+    Classifier,
+    fingerprints,
+    require_boxes,
+    workspace_tokens,
+)
 from vqa_pipeline.inference.manifest import ModelManifest
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.checksums import read_checked
@@ -30,11 +34,12 @@ from vqa_pipeline.io.parquet import answered, has_answers, read_side_by_side, re
 from vqa_pipeline.io.paths import TRAINED_ON_FILE
 from vqa_pipeline.models.build import build_network
 from vqa_pipeline.models.custom_code import CustomCode
-from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.models.settings import ModelSettings, Sizes
 from vqa_pipeline.runtime.device import Hardware
 from vqa_pipeline.runtime.distributed import Rank
 from vqa_pipeline.text.answers import count_answers, is_literal
 from vqa_pipeline.training.finetune import Vocabularies, freeze, transfer_network, transfer_settings
+from vqa_pipeline.training.frozen_parts import answer_embeddings, fit_statistics, named_encoders
 from vqa_pipeline.training.settings import TrainSettings
 
 QUESTION_TABLES = (
@@ -54,7 +59,7 @@ def set_up(
     """The model, its examples and their targets, and its score on val if there is one."""
     table, store = read_side_by_side(*QUESTION_TABLES), FeatureStore(FEATURES)
     vocabulary, answers = read_table(WORDS), read_table(ANSWERS)["answer"].to_pylist()
-    words, encoder, saved = vocabulary["word"].to_pylist(), None, None
+    words, saved, tokens = vocabulary["word"].to_pylist(), None, workspace_tokens()
     vectors = safetensors.torch.load(read_checked(VECTORS))["vectors"]
     rows, skipped = training_rows(table, settings, store)
     examples = Examples.of(rows, store)
@@ -63,24 +68,35 @@ def set_up(
     if initial := settings.initial_model():
         saved = SavedModel.load(initial.path(), model.name)
         saved.require_extractor_of(store)
-        model, encoder = transfer_settings(saved, model), saved.encoder
+        model, encoder, asking = (
+            transfer_settings(saved, model),
+            saved.encoder,
+            saved.question_encoder,
+        )
         trained_on = join_fingerprints(saved.trained_on, trained_on)
-    elif model.pretrained_encoder:
-        encoder = TextEncoder.named(model.pretrained_encoder)
+    else:
+        encoder, asking = named_encoders(model)
     if model.description_source == "captions":
         trained_on = join_fingerprints(trained_on, read_table(CAPTIONER / TRAINED_ON_FILE))
     require_boxes(model, examples)
     texts = texts_to_read(model, rows, store, given_descriptions(model))
     described = list_description_words(texts) if texts and not encoder else []
-    vocabularies = Vocabularies(words, vectors, answers, described)
+    embeddings = answer_embeddings(model, answers, store, initial.path() if initial else None)
+    vocabularies = Vocabularies(words, vectors, answers, described, embeddings)
     code = CustomCode.named(model.name) if model.is_custom else None
 
     torch.manual_seed(settings.seed)
     if saved:
         network = transfer_network(saved, model, vocabularies)
     else:
-        sizes = vocabularies.sizes(store.manifest.feature_width, encoder.width if encoder else 0)
-        network = build_network(model, sizes, vectors, code.load() if code else None)
+        sizes = Sizes(0, 0, store.manifest.feature_width, 0, has_pooled=store.manifest.has_pooled)
+        sizes = replace(sizes, text_width=encoder.width) if encoder else sizes
+        sizes = replace(sizes, state_width=asking.width) if asking else sizes
+        network = build_network(
+            model, vocabularies.resized(sizes), vectors, code.load() if code else None
+        )
+    if embeddings is not None:
+        network.get_submodule("meanings").know(embeddings)  # type: ignore[operator]
     freeze(network, settings.freeze)
 
     manifest = ModelManifest(
@@ -90,7 +106,10 @@ def set_up(
         max_tokens=examples.token_ids.shape[1],
         extractor=store.manifest.extractor,
         feature_precision=store.manifest.precision,
-        text_encoder=encoder.identity if encoder else None,
+        text_encoder=encoder.model.identity if encoder else None,
+        question_encoder=asking.model.identity if asking else None,
+        image_tokens=tokens.manifest.extractor if tokens else None,
+        token_precision=tokens.manifest.precision if tokens else None,
         train=settings.model_dump() | {"init_from": saved and saved.manifest.weights_sha256},
         knows_its_training=not saved or saved.manifest.knows_its_training,
         skipped_questions=skipped,
@@ -101,9 +120,12 @@ def set_up(
         description_words=described,
         code=code.sources() if code else {},
     )
-    fitted = SavedModel(manifest, network, trained_on, encoder)
+    fitted = SavedModel(manifest, network, trained_on, encoder, asking)
     if texts:
         examples = replace(examples, texts=fitted.reader.read(texts, keep=True))
+    examples = replace(examples, states=fitted.states(rows, fitted.tokens_for(rows, tokens), True))
+    if not saved:
+        fit_statistics(network, examples)
     validate = validator(fitted, table, store, settings, hardware)
     return fitted, examples, Targets.of(rows, len(answers)), validate
 
@@ -119,8 +141,8 @@ def validator(
         return None
     val, described = answered(table, ["val"], "dataset"), given_descriptions(model.network.settings)
     scorer = Scorer(val, literal=is_literal(table))
-    val = val.select(["image_id", "question", "choices", "token_ids"])
-    answerer = Classifier(model, hardware, described, settings.precision)
+    val = val.select(["split", "image_id", "question", "choices", "token_ids"])
+    answerer = Classifier(model, hardware, described, settings.precision, workspace_tokens())
     if is_all_trained_on(answerer.caveats(val, store, workspace_appearances()), len(val)):
         print("Every question of val is also trained on, so there is no validation")
         return None

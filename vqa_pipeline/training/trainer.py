@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,6 +36,11 @@ def softmax_loss(logits: Tensor, scores: Tensor) -> Tensor:
     return -(shares * logits.log_softmax(1)).sum()
 
 
+def smoothed(loss: Loss, share: float) -> Loss:
+    """That share of each question's scores is spread evenly over all answers."""
+    return lambda logits, scores: loss(logits, scores.lerp(scores.mean(1, keepdim=True), share))
+
+
 class TrainingStep:
     """`loss` is the sum of so many `terms`, over all ranks."""
 
@@ -60,7 +66,8 @@ class TrainingStep:
 
     @classmethod
     def of_answering(cls, network: nn.Module, hardware: Hardware, settings: TrainSettings) -> Self:
-        loss = sigmoid_loss if settings.loss == "sigmoid" else softmax_loss
+        loss: Loss = sigmoid_loss if settings.loss == "sigmoid" else softmax_loss
+        loss = smoothed(loss, settings.label_smoothing) if settings.label_smoothing else loss
         return cls(network, hardware, settings, loss, settings.batch_size)
 
     def __call__(self, batch: object, targets: Tensor) -> Tensor:
@@ -116,15 +123,17 @@ class Epochs:
     steps: int  # in an epoch
     batches: Callable[[int, int], Iterable[tuple[Any, Tensor]]]  # of an epoch, from a step on
     checkpoint: Checkpoint
+    patience: int | None = None  # epochs with no better val_accuracy, after which the best is kept
 
     def run(self, validate: Callable[[], dict[str, float]], section: str) -> Curve:
         """Train in place. A row has an epoch's rate, its mean loss, and what `validate` gave."""
         settings, checkpoint = self.settings, self.checkpoint
-        at = checkpoint.restore(self.step.state, Position) or Position()
+        at = checkpoint.restore(self._state, Position) or Position()
         if done := len(at.curve) * self.steps + at.steps:
             print(f"Continuing after step {done:,} of {settings.epochs * self.steps:,}")
         try:
-            for epoch in range(len(at.curve) + 1, settings.epochs + 1):
+            while not self._is_over(at.curve):
+                epoch = len(at.curve) + 1
                 self._finish(epoch, at)
                 rate, loss = float(f"{settings.rate_in(epoch):.6g}"), self._mean_loss(at)
                 with torch.compiler.set_stance("force_eager"):  # its shapes are all different
@@ -133,19 +142,38 @@ class Epochs:
                     print(f"Epoch {epoch}: loss {loss:.3f}, {name.replace('_', ' ')} {score:.2f}")
                 row = {"epoch": epoch, "learning_rate": rate, "loss": round(loss, 4)}
                 at = Position([*at.curve, row | scores])
-                if Rank.current().index == 0 and (checkpoint.is_due() or epoch == settings.epochs):
-                    checkpoint.save(self.step.state, at)
+                if self.patience and best_epoch(at.curve) == epoch:
+                    for name, tensor in self.step.network.state_dict().items():
+                        self._best[name].copy_(tensor)
+                if Rank.current().index == 0 and (checkpoint.is_due() or self._is_over(at.curve)):
+                    checkpoint.save(self._state, at)
         except FloatingPointError:
             raise checkpoint.not_finite(f"{section}.learning_rate") from None
+        if self.patience:
+            self.step.network.load_state_dict(self._best)
+            print(f"Epoch {best_epoch(at.curve)} is kept, as the best on val")
         return at.curve
+
+    @cached_property
+    def _best(self) -> dict[str, Tensor]:
+        weights = self.step.network.state_dict() if self.patience else {}
+        return {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+
+    @property
+    def _state(self) -> dict[str, Tensor]:
+        return self.step.state | {f"best.{name}": tensor for name, tensor in self._best.items()}
+
+    def _is_over(self, curve: Curve) -> bool:
+        is_stuck = self.patience and curve and len(curve) - best_epoch(curve) >= self.patience
+        return len(curve) >= self.settings.epochs or bool(is_stuck)
 
     def _finish(self, epoch: int, at: Position) -> None:
         step, device, rank = self.step, self.step.hardware.device, Rank.current().index
         step.network.train()
-        step.rate.fill_(self.settings.rate_in(epoch))
         title, losses = f"Epoch {epoch}/{self.settings.epochs}", []
         with progress(self.batches(epoch, at.steps), title, "batches", self.steps, at.steps) as bar:
             for batch, targets in bar:
+                step.rate.fill_(self.settings.rate_in(epoch, (at.steps + 0.5) / self.steps))
                 seed_step(device, self.settings.seed, epoch, at.steps, rank)
                 losses.append(self.take(batch, targets))
                 at.steps += 1
@@ -157,10 +185,15 @@ class Epochs:
                     raise FloatingPointError
                 bar.set_postfix(loss=f"{self._mean_loss(at):.3f}", refresh=False)
                 if rank == 0 and self.checkpoint.is_due():
-                    self.checkpoint.save(step.state, at)
+                    self.checkpoint.save(self._state, at)
 
     def _mean_loss(self, at: Position) -> float:
         return at.loss / (at.steps * self.step.terms)
+
+
+def best_epoch(curve: Curve) -> int:
+    """Of equals the last, which has learned the most."""
+    return int(max(reversed(curve), key=lambda row: row["val_accuracy"])["epoch"])
 
 
 def epoch_order(examples: int, settings: Optimisation, epoch: int) -> np.ndarray:

@@ -32,8 +32,11 @@ WHOLE_NUMBER = re.compile("0|[1-9][0-9]{0,17}")
 
 
 def read_split(split: str, source: Input, columns: Columns) -> pa.Table:
+    return read_rows(split, _read_sheet(source, columns), source, columns)
+
+
+def read_rows(split: str, sheet: Sheet, source: Input, columns: Columns) -> pa.Table:
     """Rows go to the split that their own column names, or else to `split`."""
-    sheet = _read_sheet(source, columns)
     positions = _find_columns(sheet.header, source, columns, needs_answers=split != "test")
     if "split" not in positions and columns.split is None:
         taken = [position for found in positions.values() for position in found]

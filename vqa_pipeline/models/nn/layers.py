@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, linear, working_type
+from vqa_pipeline.models.nn.inputs import Features
+from vqa_pipeline.models.nn.kernels import Dropout, Linear, attend, linear
 from vqa_pipeline.models.nn.packing import Batch, Packing
 from vqa_pipeline.models.settings import ModelSettings, Sizes
 
@@ -42,10 +43,11 @@ class RegionFeatures(nn.Module):
 
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__()
+        self.features = Features(settings, sizes)
         self.boxes = BoxGeometry(sizes.feature_width) if settings.box_geometry else None
 
     def forward(self, batch: Batch) -> Tensor:
-        features = batch.features.to(working_type(batch.features))
+        features = self.features(batch)
         return features if self.boxes is None else features + self.boxes(batch.boxes)
 
 

@@ -68,6 +68,19 @@ class Packing(NamedTuple):
     def mask(self) -> Tensor:
         return _join(self.masks)
 
+    @property
+    def first_rows(self) -> Tensor:
+        """[B]: each question's first row."""
+        groups = zip(
+            self.row_of_place.split([m.numel() for m in self.masks]), self.masks, strict=True
+        )
+        return torch.cat([rows.view(mask.shape)[:, 0] for rows, mask in groups])
+
+    @property
+    def is_first(self) -> Tensor:
+        """[R]"""
+        return torch.zeros_like(self.row_is_real).index_fill_(0, self.first_rows, True)
+
 
 class Text(NamedTuple):
     rows: Tensor  # [R, width] from a pretrained encoder, or word ids [R]
@@ -75,7 +88,7 @@ class Text(NamedTuple):
 
 
 class Batch(NamedTuple):
-    token_ids: Tensor  # [B, L of words]
+    tokens: Tensor  # word ids [B, L of words], or a question encoder's states [B, L, width]
     words: Packing  # always one group
     features: Tensor  # [R of regions, feature width], of any floating type
     boxes: Tensor  # [R of regions, 4] x1, y1, x2, y2 as fractions of the picture's sides
