@@ -27,7 +27,7 @@ train:
   epochs: 20
   loss: softmax
   label_smoothing: 0.1
-  learning_rate: 0.001
+  learning_rate: 0.0007
   schedule: cosine
   warmup_epochs: 1
   patience: 20

@@ -11,3 +11,5 @@ dataset:
     questions: validate.json
   test:
     questions: test.json
+model:
+  answer_embeddings: false  # a text tower knows little of scans

@@ -8,5 +8,7 @@ dataset:
   test:
     questions: testset.json
   holdout: 0
+train:
+  epochs: 50
 evaluate:
   split: test

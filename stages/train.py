@@ -13,6 +13,7 @@ from vqa_pipeline.pipeline.runner import checkpoint_folder, run_stage
 from vqa_pipeline.runtime.checkpoints import Checkpoint
 from vqa_pipeline.runtime.device import choose_hardware
 from vqa_pipeline.runtime.distributed import Rank, launch, process_group, wants_launching
+from vqa_pipeline.training.frozen_parts import carry_vision_encoder
 from vqa_pipeline.training.loop import train
 from vqa_pipeline.training.settings import TrainSettings
 from vqa_pipeline.training.setup import CAPTIONER, set_up
@@ -42,6 +43,8 @@ def main() -> None:
         fitted.save(OUT)
         # With these, the folder can answer about new pictures wherever it is copied to.
         link_outputs(Path("data/detector"), OUT / DETECTOR_FOLDER, DETECTOR_FILES)
+        start = settings.initial_model()
+        carry_vision_encoder(examples.store, start.path() if start else None, OUT)
         captioner = CAPTIONER if network.settings.description_source == "captions" else None
         link_outputs(captioner, OUT / CAPTIONER_FOLDER, CAPTIONER_FILES)
         write_curve(Path("metrics/training.csv"), curve, "val_accuracy")

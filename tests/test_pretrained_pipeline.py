@@ -111,6 +111,7 @@ def test_an_export_answers_and_is_fine_tuned_without_the_originals(workspace, tm
     workspace.set({"train.init_from": "inputs/first", "train.freeze": ["embedding", "lstm"]})
     workspace.repro()
     assert workspace.scores()["overall"] > workspace.scores()["question_only"]
+    shutil.rmtree(workspace / "inputs/first")
     assert vqa("ask", "inputs/images/14.png", "Which colour?")["answers"][0]["answer"] == "yellow"
 
 

@@ -99,9 +99,24 @@ def test_encoding_says_its_size_first_and_continues_after_an_interruption(monkey
 
 def test_words_gather_their_tokens():
     words = encoder_of(tiny_blip("blip")).words("Is  it red? no", 3)
-    assert [(word, places.start, places.stop) for word, places in words] == [
-        *(("Is", 1, 3), ("it", 3, 5), ("red", 5, 8), ("?", 8, 9))
-    ]
+    places = [(word.text, word.places.start, word.places.stop) for word in words]
+    assert places == [("Is", 1, 3), ("it", 3, 5), ("red", 5, 8), ("?", 8, 9)]
+    assert [word.text for word in words if not word.is_known] == ["?"]
+
+
+def test_questions_in_a_language_that_it_cannot_read_are_refused():
+    encoder_of(BLIP).require_readable([*QUESTIONS * 5, "有几个形状"])
+    with pytest.raises(InputError, match=r"does not know \d+% .* table-multilingual"):
+        encoder_of(BLIP).require_readable(["这张图片是什么颜色的", "有几个形状"])
+
+
+def test_states_are_checked_again_when_the_pictures_tokens_may_have_changed(monkeypatch):
+    encoder, (questions, tokens) = encoder_of(tiny_blip("blip")), random_work(2, 5)
+    encoder.states(questions, 32, tokens, keep=True)
+    monkeypatch.setattr(encodings, "version", lambda library: "upgraded")
+    other = ImageTokens(tokens.keys, lambda key: -tokens.read(key))
+    kept, fresh = (all_of(encoder.states(questions, 32, other, keep)) for keep in (True, False))
+    np.testing.assert_array_equal(np.concatenate(kept), np.concatenate(fresh))
 
 
 def test_a_vision_encoder_is_no_question_encoder():

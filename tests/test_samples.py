@@ -15,6 +15,7 @@ from vqa_pipeline.features import FeatureStore
 from vqa_pipeline.inference.explain import explain
 from vqa_pipeline.inference.saved_model import SavedModel
 from vqa_pipeline.io.images import decode_picture
+from vqa_pipeline.predict import Predictor
 from vqa_pipeline.text.tokens import encode
 
 SAMPLES = PROJECT / "tests/samples"
@@ -66,3 +67,11 @@ def test_a_saved_captioner_gives_what_it_gave():
     folder = SAMPLES / "captioner-version-1"
     expected = json.loads((folder / "expected.json").read_text())
     assert vars(Captioner(folder).caption(FIRST / "0.png")) == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_export_with_pretrained_encoders_gives_what_it_gave():
+    expected = json.loads((SAMPLES / "version-4/expected.json").read_text())
+    answers = (
+        Predictor(SAMPLES / "version-4/model").ask(FIRST / "0.png", expected["question"]).answers
+    )
+    assert {one.answer: one.score for one in answers} == pytest.approx(expected["scores"], abs=2e-3)

@@ -96,14 +96,14 @@ def run(examples, scores, folder=None):
 
 def test_the_best_epoch_is_kept_also_after_an_interruption(examples, monkeypatch):
     monkeypatch.setenv("VQA_CHECKPOINT_SECONDS", "0")
-    weights, curve, validated = run(examples, [5, 7, 7, 6, 2, 9])
-    assert len(curve) == 5
+    weights, curve, validated = run(examples, [5, 7, 7, 6, 9])
+    assert len(curve) == 4
     torch.testing.assert_close(weights, validated[2], atol=0, rtol=0)
-    assert not torch.equal(weights["classifier.weight"], validated[4]["classifier.weight"])
+    assert not torch.equal(weights["classifier.weight"], validated[3]["classifier.weight"])
 
     with pytest.raises(KeyboardInterrupt):
         run(examples, [5, 7, 7, None], "stopped")
-    for rest in ([6, 2], []):  # the second finds the training finished
+    for rest in ([6], []):  # the second finds the training finished
         resumed, same_curve, _ = run(examples, rest, "stopped")
         torch.testing.assert_close(resumed, weights, atol=0, rtol=0)
         assert same_curve == curve

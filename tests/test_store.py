@@ -2,8 +2,11 @@ import json
 import os
 import shutil
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import lmdb
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,7 +14,7 @@ from hypothesis import strategies as st
 
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.features import FeatureStore, cache
-from vqa_pipeline.features.layout import ExtractorId
+from vqa_pipeline.features.layout import ExtractorId, open_shard
 from vqa_pipeline.features.record import Labels, Regions, encode_record
 
 EXTRACTOR = ExtractorId("grid", 1, None, {})
@@ -117,3 +120,15 @@ def test_a_store_from_a_later_release_is_refused():
 def test_features_that_float16_cannot_hold_are_refused(value):
     with pytest.raises(InputError, match="not finite, or too large"):
         encode_record(Regions(np.full((1, 2), value), np.zeros((1, 4)), 1, 1))
+
+
+def test_threads_may_be_the_first_to_open_a_shard(monkeypatch):
+    def slowly(*arguments, plain=lmdb.open, **options):
+        time.sleep(0.05)
+        return plain(*arguments, **options)
+
+    write_store("store", {"a": random_regions(0)})
+    (shard,) = Path(shutil.copytree("store/shards", "unopened")).iterdir()
+    monkeypatch.setattr(lmdb, "open", slowly)
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(map(id, threads.map(open_shard, [shard] * 4)))) == 1

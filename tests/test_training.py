@@ -268,7 +268,7 @@ def test_weights_are_as_readable_as_other_files_and_a_lack_of_room_is_named(tmp_
 def test_a_model_folder_from_a_later_release_is_refused(tmp_path):
     fit(write_store("store", PICTURES), epochs=1).save(tmp_path / "model")
     manifest = tmp_path / "model/model.json"
-    manifest.write_text(manifest.read_text().replace('"version": 3', '"version": 99'))
+    manifest.write_text(manifest.read_text().replace('"version": 4', '"version": 99'))
     with pytest.raises(InputError, match="model folder of version 99"):
         SavedModel.load(tmp_path / "model")
 

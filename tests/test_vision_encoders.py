@@ -12,7 +12,7 @@ import transformers
 from PIL import Image
 from torch.nn import functional
 
-from tests.tiny_models import tiny_clip, tiny_encoder, tiny_siglip, tiny_timm
+from tests.tiny_models import VISION, tiny_clip, tiny_encoder, tiny_siglip, tiny_timm
 from vqa_pipeline.batching.answer_embeddings import embed_answers
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.encoder import EncoderExtractor
@@ -128,6 +128,10 @@ def without_a_layer(folder):
     safetensors.torch.save_file(weights, folder / "model.safetensors")
 
 
+def masked_autoencoder(folder):
+    transformers.ViTMAEModel(transformers.ViTMAEConfig(**VISION)).save_pretrained(folder)
+
+
 def with_code_of_its_own(folder):
     (folder / "own.py").write_text("open('ran', 'w')")
     auto_map = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
@@ -141,6 +145,7 @@ def with_code_of_its_own(folder):
         (with_code_of_its_own, {}, "cannot be used"),
         (lambda folder: (folder / "preprocessor_config.json").unlink(), {}, "cannot be used"),
         (tiny_encoder, {}, "not a vision encoder"),
+        (masked_autoencoder, {}, "random numbers"),
         (str, {"layer": -9}, "gives no layer -9"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,7 +14,9 @@ from vqa_pipeline.io.progress import progress
 
 T = TypeVar("T")
 
-CODE = ("batching", "models/nn", "runtime", "features")
+# With all that makes the picture tokens which a question encoder may read.
+CODE = ("io", "runtime", "features", "extractors", "models/nn", "batching")
+LIBRARIES = ("pillow", "transformers")
 GROUP = 256  # is encoded whole, so that an interruption changes no batch and no rounding
 
 
@@ -38,6 +41,7 @@ class Job(Generic[T]):
     what: str  # such as "texts with BERT"
     encode: Callable[[list[T]], Iterable[tuple[int, np.ndarray]]]  # each item's number and rows
     bytes_for: Callable[[list[T]], int]
+    in_shard: int | None = None
 
     def run(self, items: Sequence[T]) -> list[np.ndarray]:
         encoded = dict(self.encode(list(items)))
@@ -54,7 +58,8 @@ class Job(Generic[T]):
             encoded = self.encode([item_of[key] for key in sample])
             return all(is_same(_as_regions(new), older.regions(sample[n])) for n, new in encoded)
 
-        with open_cache(cache_name(self.subject, hash_code(*CODE))) as cache:
+        code = [hash_code(*CODE), *map(version, LIBRARIES)]
+        with open_cache(cache_name(self.subject, code)) as cache:
             cache.inherit(item_of, holds)
             missing = [item for key, item in item_of.items() if key not in cache]
             size = (
@@ -62,7 +67,7 @@ class Job(Generic[T]):
             )
             print(f"Encoding {len(missing):,} of {len(item_of):,} {self.what}{size}", flush=True)
             with progress(missing, "Encoding", "texts") as bar:
-                for members in cache.plan_shards(keys):
+                for members in cache.plan_shards(keys, self.in_shard):
                     for group in (members[n : n + GROUP] for n in range(0, len(members), GROUP)):
                         if new := sum(key not in cache for key in group):
                             for n, rows in self.encode([item_of[key] for key in group]):

@@ -6,10 +6,10 @@ T is the number of token rows in a batch, P of pictures, L of a picture's tokens
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -19,7 +19,9 @@ from torch.utils._pytree import tree_map
 from vqa_pipeline.batching.encodings import Job
 from vqa_pipeline.batching.text_encoder import Encoding, TextEncoder
 from vqa_pipeline.batching.texts import Texts, first_words
+from vqa_pipeline.errors import InputError
 from vqa_pipeline.features.reader import FeatureStore
+from vqa_pipeline.io.hashing import hash_of, remembered
 from vqa_pipeline.io.hub import Pretrained
 from vqa_pipeline.models.nn.kernels import Dropout
 from vqa_pipeline.models.nn.layers import attention
@@ -29,8 +31,16 @@ from vqa_pipeline.runtime.frozen import load_network
 
 HOW = Encoding(512, pooled=False)
 MOST_IN_A_BATCH = {"cpu": (512, 4), "cuda": (4096, 64)}  # tokens, and pictures
+SAMPLED, MOST_UNKNOWN = 1000, 0.15
+QUESTIONS_IN_SHARD = 16_384  # each shard is an open file
 
 Asked = tuple[str, str]  # a picture's key, and a question
+
+
+class Word(NamedTuple):
+    text: str
+    places: slice  # of its tokens
+    is_known: bool
 
 
 @dataclass(frozen=True)
@@ -58,16 +68,36 @@ class QuestionEncoder(TextEncoder):
         self, questions: Sequence[str], most_words: int, pictures: ImageTokens | None, keep: bool
     ) -> Texts:
         texts = [first_words(question, most_words) for question in questions]
-        return Texts.encoded(texts, self.job(HOW), keep, order=len)
+        return Texts.encoded(
+            texts, replace(self.job(HOW), in_shard=QUESTIONS_IN_SHARD), keep, order=len
+        )
 
-    def words(self, question: str, most_words: int) -> list[tuple[str, slice]]:
-        """Each word as the tokeniser divides them, with the places of its tokens."""
+    def words(self, question: str, most_words: int) -> list[Word]:
+        """As the tokeniser divides them."""
         tokens = self.tokenise([text := first_words(question, most_words)], HOW)
-        return [
-            (text[slice(*tokens.word_to_chars(n))].strip(), slice(*tokens.word_to_tokens(n)))
-            for n in dict.fromkeys(tokens.word_ids())
-            if n is not None
-        ]
+        if not tokens.is_fast:  # it cannot say which word a token belongs to
+            return []
+        words = []
+        for n in dict.fromkeys(n for n in tokens.word_ids() if n is not None):
+            places = slice(*tokens.word_to_tokens(n))
+            is_known = self.tokeniser.unk_token_id not in tokens["input_ids"][0][places]
+            words.append(Word(text[slice(*tokens.word_to_chars(n))].strip(), places, is_known))
+        return words
+
+    def require_readable(self, questions: Sequence[str]) -> None:
+        """An English vocabulary would turn most Chinese questions into the same few tokens."""
+        sample = list(questions[:: 1 + len(questions) // SAMPLED])
+
+        def unknown_share(_: int) -> str:
+            ids = list(chain(*self.token_ids(sample, HOW)))
+            return str(ids.count(self.tokeniser.unk_token_id) / len(ids))
+
+        state = hash_of([self.model.identity.sha256, sample])  # to spare loading transformers
+        if (share := float(*remembered([state], unknown_share, "questions", ""))) > MOST_UNKNOWN:
+            raise InputError(
+                f"{self.model} does not know {share:.0%} of the questions' tokens. For other "
+                "languages than English, use the preset table-multilingual"
+            )
 
 
 class BlipQuestionEncoder(QuestionEncoder):
@@ -83,7 +113,9 @@ class BlipQuestionEncoder(QuestionEncoder):
         asked = [(k, first_words(q, most_words)) for k, q in zip(keys, questions, strict=True)]
         subject = [self.model.identity.sha256, pictures and pictures.origin]
         what = f"questions with {self.model.name}"
-        job = Job(subject, what, partial(self._encode, pictures=pictures), bytes_for)
+        job = Job(
+            subject, what, partial(self._encode, pictures=pictures), bytes_for, QUESTIONS_IN_SHARD
+        )
         return Texts.encoded(asked, job, keep, order=lambda pair: pair)
 
     def _encode(

@@ -18,12 +18,13 @@ from vqa_pipeline.datasets.image_files import Pictures, is_picture
 from vqa_pipeline.datasets.image_index import files_of
 from vqa_pipeline.datasets.settings import DatasetSettings
 from vqa_pipeline.errors import InputError, printable, some_of
+from vqa_pipeline.extractors.imagenet import hub_name
 from vqa_pipeline.extractors.settings import ENCODER, FeatureSettings
 from vqa_pipeline.io.downloads import cache_folder
-from vqa_pipeline.io.hub import is_here
+from vqa_pipeline.io.hub import Pretrained, is_here
 from vqa_pipeline.io.parquet import in_splits, require_run_splits
 from vqa_pipeline.io.paths import kept_work
-from vqa_pipeline.models.settings import ModelSettings
+from vqa_pipeline.models.settings import QUESTION_ENCODER, ModelSettings
 from vqa_pipeline.params import PARAMS, read_yaml
 from vqa_pipeline.pipeline.idle_changes import refuse_idle_changes
 from vqa_pipeline.pipeline.sources import Sources, protect_from_stages, resolve_sources
@@ -104,7 +105,7 @@ def _sources() -> Sources:
 
 def _encoders() -> dict[str, str | None]:
     model, features = ModelSettings.read(), FeatureSettings.read()
-    named = {ENCODER: features.encoder.network if _sources().kind == "encoder" else None}
+    named = {ENCODER: hub_name(features.encoder.network) if _sources().kind == "encoder" else None}
     return {} if _sources().initial else named | model.encoders
 
 
@@ -147,7 +148,12 @@ def _data() -> Iterator[Finding]:
     in_splits(tables["questions"], VocabSettings.read(params).splits, "vocab.splits")
     frequent_answers(tables["answers"], AnswerSettings.read(params))
     yield "ok", f"the {len(tables['questions']):,} questions have the splits that params.yaml names"
-    if ModelSettings.read(params).encodes_questions_with:
+    if name := ModelSettings.read(params).encodes_questions_with:
+        if is_here(QUESTION_ENCODER, name):
+            from vqa_pipeline.batching.question_encoder import question_encoder
+
+            encoder = question_encoder(Pretrained.named(QUESTION_ENCODER, name))
+            encoder.require_readable(tables["questions"]["question"].to_pylist())
         words = sum(len(text.split()) + 3 for text in tables["questions"]["question"].to_pylist())
         size = 2 * ENCODER_WIDTH * words / 1e9
         yield "ok", f"the question encoder's states may take {size:,.1f} GB of disk"

@@ -59,8 +59,11 @@ def _collection(settings: DatasetSettings, pictures: pa.Table) -> dict[str, str]
     if settings.format == "visual_genome":
         return {"pictures_from": "visual_genome"}
     places = (as_list(split.images) for split in (settings.train, settings.val, settings.test))
-    names = [*chain(*places), settings.train.questions or "", *pictures["name"].to_pylist()]
-    is_coco = settings.format != "scenes" and any(map(COCO_NAME.search, names))
+    is_official = any(map(COCO_NAME.search, [*chain(*places), settings.train.questions or ""]))
+    are_most = 2 * sum(bool(COCO_NAME.search(n)) for n in pictures["name"].to_pylist()) > len(
+        pictures
+    )
+    is_coco = settings.format != "scenes" and (is_official or are_most)
     return {"pictures_from": "coco"} if is_coco else {}
 
 

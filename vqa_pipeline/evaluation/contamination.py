@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-# For each network: its name, the hash of its files, by which a renamed copy is known, and the
-# collections of pictures that it was trained on. BLIP-VQA learned VQA v2's train and val.
+# For each family of networks: its names, a hash by which a renamed copy is known, and the
+# collections of pictures that it was trained on. BLIP-VQA also learned VQA v2's train and val.
 TRAINED_ON = [
     (
-        "blip-vqa",
+        "blip-(vqa|itm|image-captioning)",
         "83ca7547ec9bb5deb4c49cc3c740eeb5e6ff9fe8a6e9ae54247022bc5e3a1da0",
         {b"coco", b"visual_genome"},
     ),

@@ -29,7 +29,9 @@ def format_scores(summary: dict[str, Any]) -> str:
             "from, and may have seen these very questions."
         )
     if epoch := summary.get("epoch_chosen_on_val"):
-        lines.append(f"Epoch {epoch} was kept as the best on val, which flatters a score on val.")
+        lines.append(
+            f"Training kept epoch {epoch} as the best on its val, which flatters a score there."
+        )
     if skipped := summary.get("skipped_pictures"):
         lines.append(
             f"{skipped:,} unreadable pictures were skipped: {summary['skipped_questions']:,} of "

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 from PIL import Image
 
@@ -31,6 +31,10 @@ class Extractor(ABC):
         self.identity = ExtractorId(self.kind, self.algorithm, None, settings)
         self.hardware = hardware
 
+    @classmethod
+    def restored(cls, identity: ExtractorId, hardware: Hardware, folder: Path) -> Self:
+        return cls(identity.settings, hardware, folder)
+
     @staticmethod
     def settings_in(features: FeatureSettings) -> dict[str, Any]:
         """The parameters that it reads."""
@@ -55,7 +59,7 @@ def load_extractor(kind: str, settings: FeatureSettings, folder: Path | None = N
 
 def load_saved_extractor(identity: ExtractorId, folder: Path, precision: str) -> Extractor:
     """The one that made a saved model's features."""
-    extractor = _class_of(identity.kind)(identity.settings, choose_hardware(precision), folder)
+    extractor = _class_of(identity.kind).restored(identity, choose_hardware(precision), folder)
     if extractor.identity.unpinned() != identity.unpinned():
         raise InputError(
             f"the {identity.kind} extractor here is not the one that {folder.parent} was trained "

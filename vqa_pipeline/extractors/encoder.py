@@ -1,9 +1,10 @@
 """Features of a pretrained vision encoder, such as SigLIP 2, DINOv2, CLIP or BLIP's tower."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -33,17 +34,18 @@ class EncoderExtractor(Extractor):
     kind, has_pooled = "encoder", True
 
     def __init__(self, settings: dict[str, Any], hardware: Hardware, folder: Path | None = None):
-        name, copy = settings["network"], folder and folder / VISION_ENCODER_FOLDER
-        if copy and (copy / "config.json").exists():
-            model = Pretrained(ENCODER, name, copy, None)
-        else:
-            model = Pretrained.named(ENCODER, hub_name(name))
-        self._use(model, settings, hardware)
+        self._use(Pretrained.named(ENCODER, hub_name(settings["network"])), settings, hardware)
+
+    @classmethod
+    def restored(cls, identity: ExtractorId, hardware: Hardware, folder: Path) -> Self:
+        extractor = cls.__new__(cls)
+        extractor._use(identity.network_in(folder, ENCODER), identity.settings, hardware)
+        return extractor
 
     def _use(self, model: Pretrained, settings: dict[str, Any], hardware: Hardware) -> None:
         self.model, self.settings, self.hardware = model, settings, hardware
         self.batch_size = PICTURES_AT_ONCE[hardware.device.type]
-        self.has_text_tower = model.has_text_tower
+        self.has_text_tower, self._loading = model.has_text_tower, threading.Lock()
         in_use = settings | {"network": model.pinned}
         self.identity = ExtractorId(self.kind, self.algorithm, model.identity.sha256, in_use)
 
@@ -59,7 +61,8 @@ class EncoderExtractor(Extractor):
 
     @torch.inference_mode()
     def extract(self, pictures: Sequence[Image.Image]) -> list[Regions]:
-        tower = self.tower
+        with self._loading:
+            tower = self.tower
         pixels = [tower.pixels(_not_too_thin(one) if tower.crop else one) for one in pictures]
         # Kernels round by their shapes, so every batch is filled up to the same size.
         batch = torch.stack(pixels + pixels[:1] * (self.batch_size - len(pixels)))
@@ -90,8 +93,11 @@ class EncoderExtractor(Extractor):
             shapes = {tower.pixels(Image.new("RGB", (side, 64))).shape for side in (64, 96)}
             if len(shapes) > 1:
                 raise ValueError("its own preprocessing keeps a picture's shape, so give a size")
-            with torch.inference_mode():
-                tower(torch.zeros(1, *shapes.pop(), device=device), layer)
+            shape = shapes.pop()
+            ramp = torch.linspace(-1, 1, shape.numel(), device=device).view(1, *shape)
+            with self.hardware.autocast():
+                if not torch.equal(tower(ramp, layer)[2], tower(ramp, layer)[2]):
+                    raise ValueError("it draws random numbers, as a masked autoencoder does")
         except (AssertionError, AttributeError, IndexError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"{self.model} gives no layer {layer} at size {size}: {error}"

@@ -138,11 +138,11 @@ class FeatureCache:
         ) as transaction:
             return decode_record(transaction.get(key.encode(), b"")).features.shape
 
-    def plan_shards(self, keys: Sequence[str]) -> list[list[str]]:
+    def plan_shards(self, keys: Sequence[str], size: int | None = None) -> list[list[str]]:
         """The members of the shards still to make: the same after an interruption as before."""
         missing = [key for key in dict.fromkeys(keys) if key not in self._flushed]
-        starts = range(0, len(missing), PICTURES_IN_SHARD)
-        return [missing[start : start + PICTURES_IN_SHARD] for start in starts]
+        size = size or PICTURES_IN_SHARD
+        return [missing[start : start + size] for start in range(0, len(missing), size)]
 
     def add(self, key: str, record: bytes) -> None:
         """Keep a finished picture as a file of its own, since a shard can be hours of work."""

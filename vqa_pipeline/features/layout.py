@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import pyarrow as pa
 import xxhash
 
 from vqa_pipeline.io.checksums import BLANK
-from vqa_pipeline.io.hub import split_revision
+from vqa_pipeline.io.hub import EncoderId, Pretrained, split_revision
+from vqa_pipeline.io.paths import VISION_ENCODER_FOLDER
 
 FORMAT, VERSION = "feature store", 1
 MANIFEST_FILE, INDEX_FILE, SHARD_FOLDER = "store.json", "index.parquet", "shards"
@@ -35,6 +37,11 @@ class ExtractorId(msgspec.Struct, frozen=True):
     @property
     def is_imported(self) -> bool:
         return self.kind == "files"
+
+    def network_in(self, folder: Path, parameter: str) -> Pretrained:
+        """The pretrained encoder that it ran: the copy that was saved in `folder`, or by name."""
+        identity, copy = EncoderId(str(self.weights_sha256), None), folder / VISION_ENCODER_FOLDER
+        return Pretrained.restored(parameter, self.settings["network"], identity, copy)
 
     def unpinned(self) -> "ExtractorId":
         """What two are compared by. A revision says where weights lie; their hash says which."""
@@ -76,13 +83,15 @@ def open_shard(path: Path) -> lmdb.Environment:
     """
     stat = path.stat()
     file = (stat.st_dev, stat.st_ino)
-    owner, shard = _handles.get(file, (None, None))
-    if shard is None or owner != os.getpid():
-        if shard is not None:
-            shard.close()
-        shard = lmdb.open(str(path), subdir=False, readonly=True, lock=False)
-        _handles[file] = (os.getpid(), shard)
+    with _opening:
+        owner, shard = _handles.get(file, (None, None))
+        if shard is None or owner != os.getpid():
+            if shard is not None:
+                shard.close()
+            shard = lmdb.open(str(path), subdir=False, readonly=True, lock=False)
+            _handles[file] = (os.getpid(), shard)
     return shard
 
 
 _handles: dict[tuple[int, int], tuple[int, lmdb.Environment]] = {}
+_opening = threading.Lock()

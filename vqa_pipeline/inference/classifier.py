@@ -141,7 +141,8 @@ class Classifier(Answerer):
         names, described = self._context(questions, seen)
         pictures = [seen[image_id] for image_id in questions["image_id"].to_pylist()]
         with self._turn:  # attention is read by hooks, which see every thread's pass
-            states = self.model.states(questions, self._tokens(questions, seen), keep=False)
+            keep = isinstance(seen, FeatureStore)  # in a workspace, whose cache has them
+            states = self.model.states(questions, self._tokens(questions, seen), keep)
             asked = questions["question"].to_pylist()
             return explain(self.model, asked, pictures, names, top, described, states)
 

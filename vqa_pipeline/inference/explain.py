@@ -6,6 +6,7 @@ import numpy as np
 from torch.utils._pytree import tree_map
 
 from vqa_pipeline.batching.loader import make_batch, with_texts
+from vqa_pipeline.batching.question_encoder import Word
 from vqa_pipeline.batching.texts import Texts
 from vqa_pipeline.evaluation.answerer import Prediction, ScoredAnswer, WeightedRegion, WeightedWord
 from vqa_pipeline.features.record import Regions
@@ -37,20 +38,21 @@ def explain(
     ranking = inspection.logits.argsort(descending=True, stable=True)[:, :top]
 
     def prediction(n: int, regions: Regions) -> Prediction:
-        if encoder := model.question_encoder:  # which knows every word, if only in pieces
-            read, unknown = encoder.words(questions[n], manifest.max_tokens), []
+        if encoder := model.question_encoder:
+            read = encoder.words(questions[n], manifest.max_tokens)
             cut = questions[n].split()[manifest.max_tokens :]
         else:
             words = tokenise(questions[n], manifest.tokeniser)
-            read = [(word, slice(k, k + 1)) for k, word in enumerate(words[: manifest.max_tokens])]
-            unknown = [word for word, id in zip(words, token_ids[n], strict=False) if id == UNKNOWN]
+            pairs = enumerate(zip(words, token_ids[n], strict=False))
+            read = [Word(word, slice(k, k + 1), id != UNKNOWN) for k, (word, id) in pairs]
             cut = words[manifest.max_tokens :]
+        unknown = [word.text for word in read if not word.is_known]
         weights = inspection.word_weights[n] if inspection.word_weights else np.zeros(0)
         has_boxes = regions.width * regions.height > 1  # a blank region is one pixel
         return Prediction(
             questions[n],
             [ScoredAnswer(manifest.answers[a], float(scores[n, a])) for a in ranking[n].tolist()],
-            [WeightedWord(word, float(weights[places].sum())) for word, places in read],
+            [WeightedWord(word.text, float(weights[word.places].sum())) for word in read],
             _attended(regions, inspection.region_weights[n], object_names)
             if has_boxes and inspection.region_weights
             else [],

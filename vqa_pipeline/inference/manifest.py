@@ -62,10 +62,13 @@ class ModelManifest(msgspec.Struct, kw_only=True):
         return Pretrained.restored(QUESTION_ENCODER, name, self.question_encoder, copy)
 
     def pretrained_parts(self) -> dict[str, str | None]:
-        """The name and the hash of each frozen network that looks at the picture."""
-        makers = filter(None, (self.stand_in or self.extractor, self.image_tokens))
-        named = (maker.unpinned() for maker in makers if "network" in maker.settings)
-        return {maker.settings["network"]: maker.weights_sha256 for maker in named}
+        """The name and the hash of the vision encoder and of the question encoder."""
+        maker, parts = (self.stand_in or self.extractor).unpinned(), {}
+        if "network" in maker.settings:
+            parts[maker.settings["network"]] = maker.weights_sha256
+        if self.question_encoder:
+            parts[self.model["question_encoder"]] = self.question_encoder.sha256
+        return parts
 
     def scores_of(self, logits: "Tensor") -> "Tensor":
         return logits.softmax(1) if self.train.get("loss") == "softmax" else logits.sigmoid()

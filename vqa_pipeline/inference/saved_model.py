@@ -107,6 +107,11 @@ class SavedModel:
         if store is None:
             raise InputError("the model's question encoder needs the pictures' tokens")
         self.require_extractor_of(store, self.manifest.image_tokens)
+        own = self.manifest.question_encoder
+        if own and own.sha256 != store.manifest.extractor.weights_sha256:
+            raise InputError(
+                f"{store.folder} was made by another question encoder; run `dvc repro`"
+            )
         return ImageTokens.in_store(store, table["image_id"].to_pylist())
 
     def require_extractor_of(self, store: FeatureStore, own: ExtractorId | None = None) -> None:

@@ -1,6 +1,8 @@
 """Whole files or none: outputs are written under a temporary name and renamed."""
 
 import errno
+import hashlib
+import io
 import json
 import os
 import shutil
@@ -115,25 +117,35 @@ def keep_copy(path: Path) -> Path:
     return copy
 
 
-def fill_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+def fill_folder(folder: Path, files: Mapping[str, bytes | Path]) -> None:
     """Replace what was last put here in this way. Any other file stays, or else a copy of it."""
     if folder.is_file() and not is_written(folder):
         folder.unlink()
     record = folder / ".written.json"
     before = read_json(record, dict[str, str]) if record.exists() else {}
-    now = {name: xxhash.xxh3_64_hexdigest(data) for name, data in files.items()}
+    now = {name: _digest(data) for name, data in files.items()}
     for name in before | now:
         if not (path := folder / name).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{path} lies outside {folder}")
-        found = xxhash.xxh3_64_hexdigest(path.read_bytes()) if path.is_file() else None
+        found = _digest(path) if path.is_file() else None
         if name in now and found != now[name]:
             if found not in (None, before.get(name)):
                 print(f"{path} is replaced, and kept as {keep_copy(path)}")
-            write_bytes(path, files[name])
+            with _opened(files[name]) as source, replacing(path) as new, new.open("wb") as target:
+                shutil.copyfileobj(source, target)
         elif name not in now and found == before[name]:
             path.unlink()
     if now != before:
         write_json(record, now)
+
+
+def _opened(content: bytes | Path) -> io.BufferedIOBase:
+    return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+def _digest(content: bytes | Path) -> str:
+    with _opened(content) as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
 
 
 def read_checksummed(path: Path, kind: type[T]) -> T:

@@ -127,7 +127,7 @@ def _remembered_hash(file: Path) -> str:
 
 def copy_model(model: Pretrained | None, folder: Path) -> None:
     """With no model, the copy of an earlier one is removed."""
-    fill_folder(folder, {file.name: file.read_bytes() for file in (model.files if model else ())})
+    fill_folder(folder, {file.name: file for file in (model.files if model else ())})
 
 
 def model_files(parameter: str, folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Loading a pretrained network that will only ever be run, never trained."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ from vqa_pipeline.runtime.device import cpu_has_bfloat16
 
 USUAL_ROWS = 256  # of an input, which oneDNN chooses a weight's layout by
 
+_loading = threading.RLock()
+
 
 @contextmanager
 def loading(model: Pretrained) -> Iterator[Any]:
@@ -22,7 +25,8 @@ def loading(model: Pretrained) -> Iterator[Any]:
     transformers.logging.set_verbosity_error()  # it would list the unused pretraining head
     transformers.logging.disable_progress_bar()
     try:
-        yield transformers
+        with _loading:  # transformers patches torch for the whole process meanwhile
+            yield transformers
     except Exception as error:
         raise InputError(f"{model} cannot be used: {error}") from None
 

@@ -54,6 +54,8 @@ def train(
         if isinstance(take, CapturedStep):
             take.check(list(islice(batches(1, 0), CHECKED_STEPS)))
         patience = settings.patience if validate else None
+        if patience != settings.patience:
+            print("No val split is held out, so the last epoch is kept whatever train.patience is")
         epochs = Epochs(step, take, settings, steps, batches, checkpoint, patience)
         return epochs.run(lambda: {"val_accuracy": validate()} if validate else {}, "train")
     except torch.OutOfMemoryError:

@@ -75,7 +75,9 @@ def set_up(
         )
         trained_on = join_fingerprints(saved.trained_on, trained_on)
     else:
-        encoder, asking = named_encoders(model)
+        encoder, asking = named_encoders(model, tokens)
+    if asking:
+        asking.require_readable(rows["question"].to_pylist())
     if model.description_source == "captions":
         trained_on = join_fingerprints(trained_on, read_table(CAPTIONER / TRAINED_ON_FILE))
     require_boxes(model, examples)

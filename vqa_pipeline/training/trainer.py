@@ -164,7 +164,8 @@ class Epochs:
         return self.step.state | {f"best.{name}": tensor for name, tensor in self._best.items()}
 
     def _is_over(self, curve: Curve) -> bool:
-        is_stuck = self.patience and curve and len(curve) - best_epoch(curve) >= self.patience
+        scores = [row["val_accuracy"] for row in curve] if self.patience else []
+        is_stuck = scores and len(scores) - 1 - scores.index(max(scores)) == self.patience
         return len(curve) >= self.settings.epochs or bool(is_stuck)
 
     def _finish(self, epoch: int, at: Position) -> None:
