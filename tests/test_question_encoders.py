@@ -91,7 +91,7 @@ def test_encoding_says_its_size_first_and_continues_after_an_interruption(monkey
         with pytest.raises(KeyboardInterrupt):
             encoder.states(questions, 32, tokens, keep=True)
     distinct = dict(zip(zip(tokens.keys, questions, strict=True), map(len, expected), strict=True))
-    assert f"which takes {sum(distinct.values()) / 5:,.0f} MB" in capsys.readouterr().out
+    assert f"which takes {sum(distinct.values()) / 5:,.1f} MB" in capsys.readouterr().out
     found = all_of(encoder.states(questions, 32, tokens, keep=True))
     assert f"Encoding {len(distinct) - 25} of {len(distinct)}" in capsys.readouterr().out
     np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=4e-3)

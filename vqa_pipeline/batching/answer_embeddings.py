@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vqa_pipeline.batching.encodings import Job
-from vqa_pipeline.io.hub import Pretrained
+from vqa_pipeline.io.hub import Pretrained, split_revision
 from vqa_pipeline.runtime.device import choose_hardware
 from vqa_pipeline.runtime.frozen import load_network, load_tokeniser
 
@@ -35,7 +35,7 @@ def embed_answers(model: Pretrained, answers: Sequence[str], width: int) -> Tens
         rows = torch.cat([network.get_text_features(some).pooler_output for some in batches])
         return enumerate(rows[:, None].cpu().numpy())
 
-    what = f"answers with {model.name}"
+    what = f"answers with {split_revision(model.name)[0]}"
     job = Job([model.identity.sha256, "answers"], what, encode, lambda some: 2 * width * len(some))
     kept = job.kept([PROMPT.format(answer.replace("_", " ")) for answer in answers])
     rows = torch.from_numpy(np.concatenate([kept[number] for number in range(len(answers))]))

@@ -63,7 +63,7 @@ class Job(Generic[T]):
             cache.inherit(item_of, holds)
             missing = [item for key, item in item_of.items() if key not in cache]
             size = (
-                f", which takes {self.bytes_for(missing) / 1e6:,.0f} MB of disk" if missing else ""
+                f", which takes {self.bytes_for(missing) / 1e6:,.1f} MB of disk" if missing else ""
             )
             print(f"Encoding {len(missing):,} of {len(item_of):,} {self.what}{size}", flush=True)
             with progress(missing, "Encoding", "texts") as bar:

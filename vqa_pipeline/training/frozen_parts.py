@@ -28,7 +28,10 @@ def named_encoders(
 ) -> tuple[TextEncoder | None, QuestionEncoder | None]:
     """The question encoder has the revision that made the `tokens`, whatever the hub has now."""
     text, name = model.pretrained_encoder, model.encodes_questions_with
-    revision = split_revision(tokens.manifest.extractor.settings["network"])[1] if tokens else None
+    maker, revision = split_revision(
+        tokens.manifest.extractor.settings["network"] if tokens else ""
+    )
+    revision = revision if maker == name else None
     return (
         TextEncoder(Pretrained.named(TEXT_ENCODER, text)) if text else None,
         question_encoder(Pretrained.named(QUESTION_ENCODER, name, revision)) if name else None,

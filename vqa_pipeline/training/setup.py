@@ -76,6 +76,7 @@ def set_up(
         trained_on = join_fingerprints(saved.trained_on, trained_on)
     else:
         encoder, asking = named_encoders(model, tokens)
+    tokens = tokens if asking and asking.model.asks_pictures else None
     if asking:
         asking.require_readable(rows["question"].to_pylist())
     if model.description_source == "captions":
