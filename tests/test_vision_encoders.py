@@ -13,6 +13,7 @@ from PIL import Image
 from torch.nn import functional
 
 from tests.tiny_models import VISION, tiny_clip, tiny_encoder, tiny_siglip, tiny_timm
+from vqa_pipeline.batching import encodings
 from vqa_pipeline.batching.answer_embeddings import embed_answers
 from vqa_pipeline.errors import InputError
 from vqa_pipeline.extractors.encoder import EncoderExtractor
@@ -109,7 +110,7 @@ def test_batch_mates_change_no_bit(precision):
 
 @torch.no_grad()
 @pytest.mark.parametrize("name", [SIGLIP, "clip"])
-def test_answers_are_embedded_as_transformers_does_it_and_only_once(name, capsys):
+def test_answers_are_embedded_as_transformers_does_it_and_only_once(name, capsys, monkeypatch):
     tiny_clip("clip")
     network = transformers.AutoModel.from_pretrained(name)
     tokeniser = transformers.AutoTokenizer.from_pretrained(name)
@@ -118,6 +119,7 @@ def test_answers_are_embedded_as_transformers_does_it_and_only_once(name, capsys
     expected = network.get_text_features(ids).pooler_output
     found = embed_answers(Pretrained.named("", name), ["cat", "garbage_bin"], 800)
     np.testing.assert_allclose(found[:, : expected.shape[1]], expected, atol=1e-3, rtol=1e-3)
+    monkeypatch.setattr(encodings, "hash_code", lambda *_: "edited")
     assert torch.equal(embed_answers(Pretrained.named("", name), ["cat"], 800), found[:1])
     assert "Encoding 0 of 1 answers" in capsys.readouterr().out
 

@@ -33,7 +33,7 @@ def embed_answers(model: Pretrained, answers: Sequence[str], width: int) -> Tens
         ids = tokeniser(prompts, padding="max_length", truncation=True, max_length=places)
         batches = torch.tensor(ids["input_ids"], device=network.device).split(ANSWERS_IN_A_BATCH)
         rows = torch.cat([network.get_text_features(some).pooler_output for some in batches])
-        return enumerate(rows[:, None].cpu().numpy())
+        return enumerate(rows[:, None].half().cpu().numpy())
 
     what = f"answers with {split_revision(model.name)[0]}"
     job = Job([model.identity.sha256, "answers"], what, encode, lambda some: 2 * width * len(some))

@@ -62,19 +62,23 @@ class Job(Generic[T]):
         with open_cache(cache_name(self.subject, code)) as cache:
             cache.inherit(item_of, holds)
             missing = [item for key, item in item_of.items() if key not in cache]
-            size = (
-                f", which takes {self.bytes_for(missing) / 1e6:,.1f} MB of disk" if missing else ""
-            )
-            print(f"Encoding {len(missing):,} of {len(item_of):,} {self.what}{size}", flush=True)
-            with progress(missing, "Encoding", "texts") as bar:
-                for members in cache.plan_shards(keys, self.in_shard):
-                    for group in (members[n : n + GROUP] for n in range(0, len(members), GROUP)):
-                        if new := sum(key not in cache for key in group):
-                            for n, rows in self.encode([item_of[key] for key in group]):
-                                cache.add(group[n], encode_record(_as_regions(rows)))
-                            bar.update(new)
-                    cache.flush(members)
+            said = f"Encoding {len(missing):,} of {len(item_of):,} {self.what}"
+            if missing:
+                said += f", which takes {self.bytes_for(missing) / 1e6:,.1f} MB of disk"
+            print(said, flush=True)
+            if not all(map(cache.is_flushed, keys)):
+                self._fill(cache, item_of, len(missing))
         return CachedEncodings(cache, keys)
+
+    def _fill(self, cache: FeatureCache, item_of: dict[str, T], missing: int) -> None:
+        with progress(range(missing), "Encoding", "texts") as bar:
+            for members in cache.plan_shards(list(item_of), self.in_shard):
+                for group in (members[n : n + GROUP] for n in range(0, len(members), GROUP)):
+                    if new := sum(key not in cache for key in group):
+                        for n, rows in self.encode([item_of[key] for key in group]):
+                            cache.add(group[n], encode_record(_as_regions(rows)))
+                        bar.update(new)
+                cache.flush(members)
 
 
 def _as_regions(rows: np.ndarray) -> Regions:

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import msgspec
 
@@ -22,7 +23,7 @@ class SlakeRow(msgspec.Struct):
     img_name: str
     question: str
     answer: str | int | float
-    q_lang: str
+    q_lang: Literal["en", "zh"]
     answer_type: str
     content_type: str
 
@@ -30,7 +31,7 @@ class SlakeRow(msgspec.Struct):
 def slake(source: Input) -> Sheet:
     """English alone: the Chinese training questions are also about English test pictures."""
     listed = enumerate(source.read_json(list[SlakeRow]), start=1)
-    english = [(n, row) for n, row in listed if row.q_lang.strip().lower() == "en"]
+    english = [(n, row) for n, row in listed if row.q_lang == "en"]
     rows = [
         (f"item {n}", [row.img_name, row.question, row.answer, row.answer_type, row.content_type])
         for n, row in english
