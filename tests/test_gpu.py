@@ -217,7 +217,9 @@ def test_a_model_trains_resumes_and_reloads_as_on_a_cpu(name, mode, device, data
     whole = Training(name, data, device)
     assert_one_set_of_weights(whole)
     assert whole.losses[-1] < whole.losses[0]
-    assert whole.losses == pytest.approx(expected.losses, rel=0.02)
+    # Counter's last loss is 1.78 or 1.90 on one CPU too, by a change of 1e-7 to its first weights.
+    steady = slice(-1 if name == "counter" else None)
+    assert whole.losses[steady] == pytest.approx(expected.losses[steady], rel=0.02)
 
     half = Training(name, data, device, EPOCHS // 2)
     resumed = Training(name, data, device, folder=half.folder)

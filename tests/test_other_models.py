@@ -92,8 +92,8 @@ def test_rada_reads_a_file_of_descriptions_through_an_encoder_that_its_export_ke
     (workspace / "q.csv").write_text("image,question,Caption\n0.png,How many?,a cat\n")
     workspace.run("vqa", "predict", "q.csv", "data/scenes/train", "out.json")
     assert workspace.json("out.json")[0]["predicted_answer"]
-    tiny_encoder(encoder)  # with other weights
-    assert "is not the text encoder" in workspace.error("vqa", "ask", PICTURE, "How many?")
+    tiny_encoder(encoder, seed=1)
+    assert "is not the model.text_encoder" in workspace.error("vqa", "ask", PICTURE, "How many?")
     assert workspace.repro("train").stages == {"train"}
     shutil.rmtree(encoder)
     assert_asking_repeats_evaluate(workspace, "exported", described)

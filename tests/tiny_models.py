@@ -13,9 +13,9 @@ SQUARE = {"height": 64, "width": 64}
 CROPPED = {"size": {"shortest_edge": 80}, "crop_size": SQUARE}
 
 
-def letters(folder):
+def letters(folder, seed=0):
     """Saves a tokeniser that spells every word, and returns the text model's sizes."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghijklmnopqrstuvwxyz"]
     words += [f"##{word}" for word in words[5:]]
     transformers.BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(folder)
@@ -28,8 +28,8 @@ def saved(folder, *parts):
     return Path(folder)
 
 
-def tiny_encoder(folder):
-    return saved(folder, transformers.BertModel(transformers.BertConfig(**letters(folder))))
+def tiny_encoder(folder, seed=0):
+    return saved(folder, transformers.BertModel(transformers.BertConfig(**letters(folder, seed))))
 
 
 def tiny_blip(folder):

@@ -21,6 +21,7 @@ from vqa_pipeline.errors import InputError
 from vqa_pipeline.features import layout
 from vqa_pipeline.features.record import Regions, decode_record
 from vqa_pipeline.io.files import (
+    is_written,
     link,
     locked,
     read_json,
@@ -194,9 +195,11 @@ class FeatureCache:
             widths = (f"{width} for picture {name}" for width, name in first_of_width.items())
             raise InputError(f"the features differ in width: {', '.join(widths)}")
         manifest = layout.Manifest(extractor=extractor, feature_width=width, **described)
+        if (home := folder / layout.SHARD_FOLDER).is_file() and not is_written(home):
+            home.unlink()  # the placeholder of a pipeline that had not run
         for old in layout.shards_in(folder):
             old.unlink()
         for name in {self._flushed[key] for key in keys.values()}:
-            link(self._shards / name, folder / layout.SHARD_FOLDER / name)
+            link(self._shards / name, home / name)
         write_table(folder / layout.INDEX_FILE, pa.Table.from_pylist(rows, layout.INDEX))
         write_checksummed(folder / layout.MANIFEST_FILE, manifest)
