@@ -130,8 +130,8 @@ def test_training_that_ended_before_dvc_recorded_it_is_not_repeated(workspace):
 def test_a_loss_that_is_not_finite_leaves_a_finite_checkpoint(workspace):
     workspace.replace(
         "vqa_pipeline/training/trainer.py",
-        "rate_in(epoch))",
-        "rate_in(epoch) * 1e38 ** (epoch > 1))",
+        "step.rate.fill_(",
+        "step.rate.fill_(1e38 ** (epoch > 1) * ",
     )
     message = workspace.run("dvc", "repro", fails=True, **ALWAYS_SAVING).stderr
     (checkpoint,) = workspace.folder.glob(checkpoint_of("train"))
